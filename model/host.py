@@ -1,0 +1,49 @@
+"""The steps that stay on the host: the input's encoding, and what follows the last layer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from popcheck.model.datatypes import Array
+from popcheck.model.errors import InputError
+
+# Each takes frames x values and the step's operand, which broadcasts over the values.
+OPS: dict[str, Callable[[Array, Array], Array]] = {
+    "float32": lambda x, _: x.astype(np.float32, copy=False),
+    "float64": lambda x, _: x.astype(np.float64, copy=False),
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+    "floor": lambda x, _: np.floor(x),
+    # +1 from the operand upwards, else -1
+    "sign": lambda x, level: (x >= level).view(np.int8) * np.int8(2) - np.int8(1),
+    # 1 from the operand upwards, else 0
+    "reaches": lambda x, level: (x >= level).view(np.int8),
+    # reorder, repeat or drop values
+    "take": lambda x, index: x.take(index, axis=1),
+    # constants after the last value
+    "append": lambda x, tail: np.hstack([x, np.broadcast_to(tail, (len(x), len(tail)))]),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One of `OPS`. NumPy's rules pick the precision: float32 with float32 stays float32."""
+
+    op: str
+    operand: Array = field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "operand", np.asarray(self.operand))
+        if self.op not in OPS:
+            raise InputError(f"unknown host step {self.op!r}; a newer popcheck may know it")
+
+
+def run_steps(steps: Iterable[Step], x: Array) -> Array:
+    for step in steps:
+        x = OPS[step.op](x, step.operand)
+    return x

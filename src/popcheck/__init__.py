@@ -1,0 +1,1 @@
+"""Bit-exact verification of binarized and LUT neural networks in RTL."""
