@@ -24,6 +24,14 @@ def layer_name(index: int) -> str:
     return f"layer{index}"
 
 
+@dataclass(frozen=True)
+class Column:
+    """A named column of a table. Text becomes its position in `categories`, or -1 if unseen."""
+
+    name: str
+    categories: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """Integer layers between two lists of host steps. Running it is the reference model.
@@ -47,11 +55,13 @@ class Network:
     label_cut: float = 0.0
     input_range: tuple[float, float] | None = None
     classes: tuple[str, ...] = ()
+    columns: tuple[Column, ...] = ()  # the inputs, for a network trained on a table
+    label_column: str = ""
 
     def __post_init__(self) -> None:
         if not self.layers:
             raise InputError("a network needs at least one layer")
-        for name in ("layers", "head", "tail", "classes"):
+        for name in ("layers", "head", "tail", "classes", "columns"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         shape = tuple(map(int, self.input_shape)) or (self.layers[0].in_len,)
         object.__setattr__(self, "input_shape", shape)

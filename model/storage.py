@@ -13,11 +13,11 @@ from popcheck.model.errors import InputError, about
 from popcheck.model.files import OutFolder, npz_bytes, read_npz
 from popcheck.model.host import Step
 from popcheck.model.layers import Layer
-from popcheck.model.network import Network
+from popcheck.model.network import Column, Network
 
 FORMAT_VERSION = 1
 KEY = "popcheck"
-_KINDS = {kind.__name__: kind for kind in (Network, Step, DataType, *get_args(Layer))}
+_KINDS = {kind.__name__: kind for kind in (Network, Column, Step, DataType, *get_args(Layer))}
 
 
 def network_bytes(network: Network) -> bytes:
