@@ -286,6 +286,9 @@ class Lut:
 
     `wiring[n, j]` is the input bit that drives address bit j of neuron n, lowest first, and
     `tables[n, address]` is the neuron's value. Every address has one.
+
+    A `memory_width` above 0 asks for block RAM with words of that many bits. Neurons that have
+    identical wiring then share one memory, as many as fit in a word.
     """
 
     wiring: Ints  # neurons x address bits
@@ -294,9 +297,11 @@ class Lut:
     in_type: DataType
     out_type: DataType
     origin: str = ""
+    memory_width: int = 0
 
     def __post_init__(self) -> None:
         _at_least(1, in_len=self.in_len)
+        _at_least(0, memory_width=self.memory_width)
         at_most(self.in_len, limits.FRAME_VALUES, "inputs", "use a smaller layer")
         in_bits = DataType(0, self.in_len * self.in_type.bits - 1)
         _keep(self, "wiring", in_bits.check(self.wiring, "wiring"), (None, None))
