@@ -1,0 +1,96 @@
+"""What a PyTorch layer needs in order to add itself to a `Network`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from popcheck.model.datatypes import Array, DataType, Ints
+from popcheck.model.errors import InputError
+from popcheck.model.host import Step
+from popcheck.model.layers import Layer
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()
+
+
+def channels_last(shape: tuple[int, ...]) -> Ints:
+    """Where each value of a flattened tensor lies in a frame that runs channel fastest."""
+    return np.arange(prod(shape)).reshape(-1, shape[0]).T.ravel()
+
+
+@dataclass
+class Export:
+    """A network under construction, and the tensor that flows out of it."""
+
+    shape: tuple[int, ...]  # of one frame of the tensor
+    dtype: DataType | None = None  # None while the values are floats
+    head: list[Step] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    tail: list[Step] = field(default_factory=list)
+    span: tuple[Array, Array] | None = None  # the inputs that the first host layer tells apart
+    order: Ints = field(init=False)  # value i of the flattened tensor is `order[i]` of the frame
+
+    def __post_init__(self) -> None:
+        self.order = np.arange(prod(self.shape))
+
+    def host(self, op: str, operand: ArrayLike = ()) -> None:
+        """Add a step before the first layer."""
+        if self.layers:
+            raise InputError("runs on the host, so it must come before every hardware layer")
+        self.head.append(Step(op, np.asarray(operand)))
+
+    def reorder(self, order: Ints) -> None:
+        """Make the frame follow `order`. Only the host can move values."""
+        if np.array_equal(order, self.order):
+            return
+        if self.layers:
+            raise InputError("needs its inputs in another order than the layer before gives them")
+        self.host("take", self.order[np.argsort(order)])
+        self.order = order
+
+    def integers(self, size: int | None = None) -> DataType:
+        """The type that the next hardware layer gets. There must be `size` values, if given."""
+        if self.tail:
+            raise InputError("follows an output layer; only a Scale can")
+        if self.dtype is None:
+            raise InputError(
+                "takes integers; put a Thermometer or a Uniform code before it, or state input_type"
+            )
+        if size not in (None, len(self.order)):
+            raise InputError(f"takes {size} values but gets {len(self.order)}")
+        return self.dtype
+
+    def add(self, layer: Layer, shape: tuple[int, ...]) -> None:
+        """Add a hardware layer, whose output is a tensor of `shape` with the channels first."""
+        self.layers.append(layer)
+        self.shape, self.dtype, self.order = shape, layer.out_type, channels_last(shape)
+
+
+class Exportable(nn.Module):
+    """A module that, in eval mode, equals what it exports: on every input, at any batch size.
+
+    Tensors between layers are floats that hold integers. To keep that promise, eval mode uses only
+    exact sums and single, correctly rounded operations on each element, never a fused kernel.
+    """
+
+    __call__: Callable[..., Tensor]
+
+    @property
+    def in_shape(self) -> tuple[int, ...] | None:
+        """The shape of one input, where the layer fixes it."""
+        return None
+
+    def export(self, into: Export) -> None:
+        raise NotImplementedError
+
+
+def require_positive(**sizes: Any) -> None:
+    for name, size in sizes.items():
+        if np.asarray(size).dtype.kind not in "iu" or np.min(size) < 1:
+            raise InputError(f"{name} must be whole and at least 1, got {size}")

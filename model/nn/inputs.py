@@ -1,0 +1,116 @@
+"""Input codes: how the host turns real inputs into the hardware's integers."""
+
+from math import prod
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
+from popcheck.model.errors import InputError
+from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
+from popcheck.model.nn.quant import straight_through
+
+
+def _spread(values: ArrayLike, shape: tuple[int, ...], what: str) -> Tensor:
+    try:
+        return torch.from_numpy(np.broadcast_to(np.asarray(values, np.float32), shape).copy())
+    except ValueError:
+        raise InputError(f"{what} of shape {np.shape(values)} do not fit {shape}") from None
+
+
+class Thermometer(Exportable):
+    """One bit for each threshold that an input has reached. A tie counts.
+
+    `thresholds` is a list that all inputs share, or an array of bits x `shape`. The bits multiply
+    the first axis: 3 thresholds turn 1 x 28 x 28 into 3 x 28 x 28.
+    """
+
+    thresholds: Tensor
+
+    def __init__(
+        self, shape: int | tuple[int, ...], thresholds: ArrayLike, out_type: DataType = BIPOLAR
+    ) -> None:
+        super().__init__()
+        self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        cuts = np.atleast_1d(thresholds)
+        require_positive(shape=self.shape, bits=len(cuts))
+        if out_type not in (BINARY, BIPOLAR):
+            raise InputError(f"a thermometer gives BINARY or BIPOLAR bits, not {out_type}")
+        if cuts.ndim == 1:
+            cuts = cuts.reshape(-1, *[1] * len(self.shape))
+        self.register_buffer("thresholds", _spread(cuts, (len(cuts), *self.shape), "thresholds"))
+        self.out_shape = (len(cuts) * self.shape[0], *self.shape[1:])
+        self.out_type = out_type
+
+    @property
+    def in_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.float().reshape(len(x), 1, *self.shape)
+        bits = (x >= self.thresholds).float()
+        if self.out_type.bipolar:
+            bits = bits.mul_(2).sub_(1)
+        if x.requires_grad:  # from a front end, whose outputs are normalised
+            bits = straight_through(bits, nn.functional.hardtanh(x - self.thresholds))
+        return bits.reshape(len(x), *self.out_shape)
+
+    def export(self, into: Export) -> None:
+        cuts = to_numpy(self.thresholds).reshape(len(self.thresholds), -1)
+        if not into.head:
+            margin = np.maximum(np.ptp(cuts, axis=0), np.abs(cuts).max(0)) / len(cuts) + 1e-3
+            into.span = cuts.min(0) - margin, cuts.max(0) + margin
+        into.host("float32")
+        if len(self.thresholds) > 1:
+            into.host("take", np.tile(into.order, len(self.thresholds)))
+        else:
+            into.reorder(np.arange(prod(self.shape)))
+        into.host("sign" if self.out_type.bipolar else "reaches", cuts.ravel())
+        into.shape, into.dtype = self.out_shape, self.out_type
+        into.order = np.arange(prod(self.out_shape))
+
+
+class Uniform(Exportable):
+    """An unsigned code of `bits` bits: `low` gives 0, `high` the greatest, and halves round up."""
+
+    low: Tensor
+    gain: Tensor
+
+    def __init__(
+        self, shape: int | tuple[int, ...], bits: int, low: ArrayLike = 0.0, high: ArrayLike = 1.0
+    ) -> None:
+        super().__init__()
+        self.shape = self.out_shape = (shape,) if isinstance(shape, int) else tuple(shape)
+        require_positive(shape=self.shape, bits=bits)
+        if bits > 16:
+            raise InputError(f"an input code has at most 16 bits, got {bits}")
+        self.out_type = DataType.of(bits)
+        self.register_buffer("low", _spread(low, self.shape, "low values"))
+        span = _spread(high, self.shape, "high values") - self.low
+        if not (span > 0).all():
+            raise InputError("high must be above low for every input")
+        self.register_buffer("gain", self.out_type.hi / span)
+
+    @property
+    def in_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = (x.float().reshape(len(x), *self.shape) - self.low) * self.gain
+        scaled = scaled.clamp(0, self.out_type.hi)
+        return straight_through((scaled + 0.5).floor(), scaled)
+
+    def export(self, into: Export) -> None:
+        low, gain = to_numpy(self.low).ravel(), to_numpy(self.gain).ravel()
+        if not into.head:
+            into.span = low, low + self.out_type.hi / gain
+        into.reorder(np.arange(prod(self.shape)))
+        into.host("float32")
+        into.host("sub", low)
+        into.host("mul", gain)
+        for op, operand in (("max", 0), ("min", self.out_type.hi), ("add", 0.5)):
+            into.host(op, np.float32(operand))
+        into.host("floor")
+        into.shape, into.dtype = self.shape, self.out_type
