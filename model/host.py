@@ -19,6 +19,15 @@ OPS: dict[str, Callable[[Array, Array], Array]] = {
     "max": np.maximum,
     "min": np.minimum,
     "floor": lambda x, _: np.floor(x),
+    "ceil": lambda x, _: np.ceil(x),
+    "half_even": lambda x, _: np.rint(x),
+    # "up" is away from zero and "down" is towards it, as in QONNX
+    "up": lambda x, _: np.copysign(np.ceil(np.abs(x)), x),
+    "down": lambda x, _: np.trunc(x),
+    "half_up": lambda x, _: np.copysign(np.floor(np.abs(x) + 0.5), x),
+    "half_down": lambda x, _: np.sign(x) * np.ceil(np.abs(x) - 0.5),
+    # how many of the operand's rows are reached
+    "count": lambda x, levels: sum((x >= row for row in levels), np.zeros(x.shape, np.float32)),
     # +1 from the operand upwards, else -1
     "sign": lambda x, level: (x >= level).view(np.int8) * np.int8(2) - np.int8(1),
     # 1 from the operand upwards, else 0

@@ -1,0 +1,291 @@
+"""Read an ONNX file as one chain of nodes, with everything off that chain folded to constants."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from popcheck.model import limits
+from popcheck.model.datatypes import Array
+from popcheck.model.errors import InputError, about, at_most
+from popcheck.model.importers.qonnx.executor import QUANTIZERS, execute, output_shape, refusing
+
+SUMS = {"MatMul", "Gemm", "Conv"}
+RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"}
+MOVES = RESHAPES | {"Transpose", "Pad"}
+ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "BatchNormalization"}
+_ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", "TopK", "ArgMax"}
+_ON_THE_CHAIN = QUANTIZERS | SUMS | MOVES | ELEMENTWISE | {"MaxPool"}
+_ON_CONSTANTS = (_ON_THE_CHAIN - SUMS) | {
+    *("Abs", "Ceil", "Concat", "ConstantOfShape", "Equal", "Expand", "Floor", "Gather", "Max"),
+    *("Min", "Pow", "Reciprocal", "ReduceProd", "Round", "Sign", "Slice", "Sqrt", "Where"),
+}
+_QONNX_DOMAINS = {"qonnx.custom_op.general", "finn.custom_op.general", "finn", "onnx.brevitas"}
+_PROTOBUF_BYTES = 2**31 - 1
+_CONSTANT_VALUES = 8 * limits.LAYER_WEIGHTS
+_AVERAGE = "average pooling is not supported; use max pooling or a strided convolution"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One operation on the chain. Shapes leave out the batch."""
+
+    proto: onnx.NodeProto
+    opset: int
+    inputs: tuple[Array | None, ...]  # None for the data, and for an input that is left out
+    data: int  # which input the chain runs through
+    in_shape: tuple[int, ...]
+    shape: tuple[int, ...] = ()
+    weight_scale: Array | None = None  # the step of each value of input 1, if it was quantized
+
+    @property
+    def op(self) -> str:
+        return self.proto.op_type
+
+    @property
+    def name(self) -> str:
+        return _name(self.proto)
+
+    def __str__(self) -> str:
+        return _describe(self.proto)
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return _attribute(self.proto, name, default)
+
+    def constant(self, index: int, default: Any = None) -> Array:
+        value = self.inputs[index] if index < len(self.inputs) else None
+        return np.asarray(default, np.float32) if value is None else value
+
+    def __call__(self, x: Array) -> Array:
+        """The output for any number of frames, by qonnx's executor."""
+        if self.op in RESHAPES:
+            return x.reshape(len(x), *self.shape)
+        inputs = [x if index == self.data else value for index, value in enumerate(self.inputs)]
+        return execute(self.proto, inputs, self.opset)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    nodes: tuple[Node, ...]  # from the input to the scores: a final Softmax or the like is left off
+    input_shape: tuple[int, ...]
+    annotation: str | None  # the input's type, if the file names one
+
+
+def read_graph(path: Path) -> Graph:
+    model = _load(path)
+    graph, constants = model.graph, _Constants(model)
+    inputs = [given for given in graph.input if given.name not in constants.values]
+    if len(inputs) != 1 or not graph.output:
+        raise InputError(
+            f"has {len(inputs)} inputs and {len(graph.output)} outputs; export a model with one each"
+        )
+    tip, (batch, *sizes) = inputs[0].name, _input_shape(inputs[0])
+    shapes = {tip: tuple(sizes)}  # of the tensors on the chain
+    nodes: list[Node] = []
+    ended: set[str] = set()  # the tensors that follow the scores
+    for proto in _in_order(graph):
+        with about(_describe(proto)):
+            _check_domain(proto)
+            data = [name for name in proto.input if name in shapes]
+            if not data:
+                constants.fold(proto)
+            elif proto.op_type == "Shape":
+                part = slice(_attribute(proto, "start", 0), _attribute(proto, "end", None))
+                constants.values[proto.output[0]] = np.array([batch, *shapes[data[0]]][part])
+            elif data != [tip]:
+                raise InputError(
+                    "joins or starts a branch; export one chain of layers, with no residual paths"
+                )
+            elif ended or proto.op_type in _ENDINGS:
+                _check_ending(proto, shapes[tip], constants.opset)
+                ended |= set(proto.output)
+                shapes[proto.output[0]] = shapes[tip]
+                shapes[proto.output[-1]], tip = shapes[tip], proto.output[-1]
+            else:
+                nodes.append(constants.link(proto, tip, batch, shapes[tip]))
+                shapes[tip := proto.output[0]] = nodes[-1].shape
+    for output in graph.output:
+        if output.name not in (ended or {tip}):
+            raise InputError(f"output {output.name!r} is not the last layer's; export only that")
+    types = [
+        entry.value
+        for note in graph.quantization_annotation
+        for entry in note.quant_parameter_tensor_names
+        if (note.tensor_name, entry.key) == (inputs[0].name, "finn_datatype")
+    ]
+    return Graph(tuple(nodes), tuple(sizes), types[0] if types else None)
+
+
+class _Constants:
+    """The tensors that do not depend on the data."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        versions = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
+        self.opset = versions.get("ai.onnx", 0)
+        self.values: dict[str, Array] = {}
+        self._scales: dict[str, Array] = {}
+        self._held = 0
+        for tensor in model.graph.initializer:
+            with about(f"parameter {tensor.name!r}"), refusing("is damaged"):
+                self._keep(tensor.name, numpy_helper.to_array(tensor))
+
+    def fold(self, proto: onnx.NodeProto) -> None:
+        op, out = proto.op_type, proto.output[0]
+        if op == "Constant":
+            with refusing("is damaged"):
+                value = helper.get_attribute_value(proto.attribute[0])
+                if isinstance(value, onnx.TensorProto):
+                    return self._keep(out, numpy_helper.to_array(value))
+                return self._keep(
+                    out, np.array(value, "f" if "float" in proto.attribute[0].name else "q")
+                )
+        if op not in _ON_CONSTANTS:
+            raise InputError("is not supported on parameters; fold it with qonnx-cleanup")
+        inputs = [self._get(name) for name in proto.input]
+        self._keep(out, execute(proto, inputs, self.opset))
+        if op in QUANTIZERS - {"MultiThreshold"}:
+            self._scales[out] = np.broadcast_to(self.values[proto.input[1]], self.values[out].shape)
+        elif op in (MOVES - {"Pad"}) | {"Mul", "Div"} and proto.input[0] in self._scales:
+            scale = self._scales[proto.input[0]].astype(self.values[proto.input[0]].dtype)
+            self._scales[out] = execute(proto, [scale, *inputs[1:]], self.opset)
+
+    def link(self, proto: onnx.NodeProto, tip: str, batch: int, shape: tuple[int, ...]) -> Node:
+        """The node that continues the chain from `tip`."""
+        op, data = proto.op_type, list(proto.input).index(tip)
+        if op not in _ON_THE_CHAIN:
+            averages = "Average" in op or op == "ReduceMean"
+            raise InputError(_AVERAGE if averages else "is not supported; see docs/qonnx.md")
+        if data and op not in ("Add", "Sub", "Mul"):
+            raise InputError("must take the data as its first input; swap its operands")
+        if op == "Cast" and _attribute(proto, "to", None) != onnx.TensorProto.FLOAT:
+            raise InputError("leaves float32; remove the cast, or use a quantizer")
+        inputs = tuple(None if name == tip else self._get(name) for name in proto.input)
+        scale = self._scales.get(proto.input[1]) if op in SUMS and len(inputs) > 1 else None
+        node = Node(proto, self.opset, inputs, data, shape, weight_scale=scale)
+        if op in RESHAPES:
+            frames = np.broadcast_to(np.float32(0), (batch, *shape))
+            out = output_shape(proto, [frames, *inputs[1:]], self.opset)
+            apart = out[:1] == (batch,) and prod(out) == frames.size and min(out) > 0
+        else:
+            out = node(np.zeros((1, *shape), np.float32)).shape
+            apart = out[:1] == (1,) and min(out) > 0 and not node.attribute("transA")
+            apart &= op != "Transpose" or node.attribute("perm", [1])[0] == 0
+            apart &= op not in ELEMENTWISE | QUANTIZERS or out[1:] == shape
+        if not apart:
+            raise InputError(
+                f"mixes frames or repeats values, turning {shape} into {out} with the batch; "
+                "keep the batch as the first axis"
+            )
+        return replace(node, shape=out[1:])
+
+    def _get(self, name: str) -> Array | None:
+        if name and name not in self.values:
+            raise InputError(f"reads {name!r}, which has no value; export the model again")
+        return self.values[name] if name else None
+
+    def _keep(self, name: str, value: Array) -> None:
+        self._held += value.size
+        at_most(self._held, _CONSTANT_VALUES, "parameters", "use a smaller model")
+        if value.dtype.kind == "f" and np.isnan(value).any():
+            raise InputError("holds NaN; the training has diverged, so train and export again")
+        self.values[name] = value
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    at_most(path.stat().st_size, _PROTOBUF_BYTES, "bytes", "use a smaller model")
+    content, folder = path.read_bytes(), path.parent.resolve()
+    with refusing("is not a whole ONNX file"):
+        model = onnx.load_model_from_string(content)
+        attributes = [attribute.t for node in model.graph.node for attribute in node.attribute]
+        size = 0
+        for tensor in (*model.graph.initializer, *attributes):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                file = folder / {e.key: e.value for e in tensor.external_data}["location"]
+                if not file.resolve().is_relative_to(folder) or not file.is_file():
+                    raise InputError(
+                        f"parameter {tensor.name!r} is stored in {file}, which is not a file in "
+                        "the model's folder; put it there, or export the model as one file"
+                    )
+                size += onnx.external_data_helper.ExternalDataInfo(tensor).length or (
+                    file.stat().st_size
+                )
+                at_most(size, _PROTOBUF_BYTES, "bytes", "use a smaller model")
+                onnx.external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+    return model
+
+
+def _input_shape(given: onnx.ValueInfoProto) -> list[int]:
+    tensor = given.type.tensor_type
+    sizes = [size.dim_value for size in tensor.shape.dim]
+    if tensor.elem_type != onnx.TensorProto.FLOAT or len(sizes) < 2 or min(sizes[1:]) < 1:
+        raise InputError(
+            f"input {given.name!r} must be float32, with the batch first and fixed sizes after it; "
+            "export the model that way"
+        )
+    at_most(prod(sizes[1:]), limits.FRAME_VALUES, "inputs", "use a smaller input")
+    at_most(sizes[0], limits.FRAME_VALUES, "frames in a batch", "export with a batch of 1")
+    return [max(sizes[0], 1), *sizes[1:]]
+
+
+def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """The nodes that the outputs depend on, each after those that it reads."""
+    maker = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needs: dict[int, list[int]] = {}
+    waiting = [maker[output.name] for output in graph.output if output.name in maker]
+    while waiting:
+        if (index := waiting.pop()) not in needs:
+            needs[index] = [maker[name] for name in graph.node[index].input if name in maker]
+            waiting += needs[index]
+    try:
+        return (graph.node[index] for index in list(TopologicalSorter(needs).static_order()))
+    except CycleError:
+        raise InputError("has a loop; export one chain of layers") from None
+
+
+def _check_domain(proto: onnx.NodeProto) -> None:
+    # qonnx imports the Python module that a domain names, so no other may reach it.
+    if proto.domain not in (_QONNX_DOMAINS if proto.op_type in QUANTIZERS else ("", "ai.onnx")):
+        if proto.op_type in ("Trunc", "QuantAvgPool2d"):
+            raise InputError(_AVERAGE)
+        raise InputError(f"is not supported in domain {proto.domain!r}; see docs/qonnx.md")
+
+
+def _check_ending(proto: onnx.NodeProto, shape: tuple[int, ...], opset: int) -> None:
+    """The label must be the first of the greatest scores, whatever follows them."""
+    op = proto.op_type
+    if op not in _ENDINGS | RESHAPES:
+        raise InputError(f"follows one of {', '.join(sorted(_ENDINGS))}; those must come last")
+    if op in RESHAPES or op == "Sigmoid":
+        return
+    flattens = "Softmax" in op and opset < 13
+    axis = _attribute(proto, "axis", 0 if op == "ArgMax" else 1 if flattens else -1)
+    sizes = (0, *shape)[axis:]
+    whole = sizes and (prod(sizes) if flattens else sizes[0]) == prod(shape)
+    if (
+        not whole
+        or _attribute(proto, "select_last_index", 0)
+        or not _attribute(proto, "largest", 1)
+    ):
+        raise InputError("must pick the first of the greatest of all scores; remove it")
+
+
+def _attribute(proto: onnx.NodeProto, name: str, default: Any) -> Any:
+    for attribute in proto.attribute:
+        if attribute.name == name:
+            value = helper.get_attribute_value(attribute)
+            return value.decode() if isinstance(value, bytes) else value
+    return default
+
+
+def _name(proto: onnx.NodeProto) -> str:
+    return str(proto.name or proto.output[0])
+
+
+def _describe(proto: onnx.NodeProto) -> str:
+    return f"node {_name(proto)!r} ({proto.op_type})"

@@ -1,0 +1,113 @@
+"""Where each of the source's values sits in the hardware's flat, channel-fastest frame.
+
+An `order` has the shape of one frame in the source, and holds each value's position in the
+hardware's frame. Padding that a `Pad` node has added holds -1.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from popcheck.model.datatypes import Array, DataType, Ints
+from popcheck.model.errors import InputError
+from popcheck.model.importers.qonnx.graph import MOVES, SUMS, Node
+from popcheck.model.layers import Window
+
+_SCRAMBLED = (
+    "takes values that a Reshape or Transpose has moved between pixels; "
+    "keep the map's axes in order, or flatten the whole map"
+)
+
+
+def plain(shape: tuple[int, ...]) -> Ints:
+    return np.arange(prod(shape)).reshape(shape)
+
+
+def channel_fastest(shape: tuple[int, ...]) -> Ints:
+    """The order of a map whose first axis is the channel."""
+    return np.moveaxis(plain((*shape[1:], shape[0])), -1, 0)
+
+
+def to_hardware(values: Array, order: Ints) -> Array:
+    """Frames in the source's shape, as flat frames in the hardware's order."""
+    flat, positions = values.reshape(len(values), order.size), order.ravel()
+    return flat if np.all(positions[1:] > positions[:-1]) else flat.take(positions.argsort(), 1)
+
+
+def move(node: Node, order: Ints) -> Ints:
+    """The order after one of `MOVES`."""
+    if node.op == "Transpose":
+        return order[None].transpose(node.attribute("perm"))[0]
+    if node.op != "Pad":
+        return order.reshape(node.shape)
+    given = np.reshape(node.attribute("pads") or node.constant(1), (2, -1)).T
+    pads = np.zeros((order.ndim + 1, 2), int)
+    pads[node.constant(3, range(len(pads))).astype(int)] = given
+    if node.attribute("mode", "constant") != "constant" or pads.min() < 0:
+        raise InputError("crops, or pads with something other than a constant; pad with zeros")
+    return np.pad(order, pads[1:], constant_values=-1)
+
+
+def plan(shape: tuple[int, ...], following: Sequence[Node]) -> tuple[Ints, int]:
+    """The order, and the channels, to give a tensor so that the nodes after it can stream it."""
+    seen = plain(shape)
+    for node in following:
+        if node.op in MOVES:
+            seen = move(node, seen)
+        elif node.op in SUMS | {"MaxPool"}:
+            if node.op in ("Conv", "MaxPool"):
+                seen = np.moveaxis(seen, 0, -1)
+            break
+    return seen[seen >= 0].argsort().reshape(shape), seen.shape[-1] if seen.ndim else 1
+
+
+def dense(order: Ints, outputs: int) -> tuple[Ints, Ints]:
+    """For a product over the last axis: the weights' columns in hardware order, and the result's."""
+    columns = order.shape[-1]
+    row, column = np.divmod(order.reshape(-1, columns), columns)
+    if np.any(row != row[:, :1]) or np.any(column != column[0]):
+        raise InputError(_SCRAMBLED)
+    result = row[:, :1] * outputs + np.arange(outputs)
+    return column[0].argsort(), result.reshape(*order.shape[:-1], outputs)
+
+
+def window(node: Node, order: Ints, kernel: Sequence[int], dtype: DataType) -> tuple[Window, bool]:
+    """The windows of a `Conv` or `MaxPool`, and whether the node adds padding of its own."""
+    if order.ndim not in (2, 3):
+        raise InputError(f"slides over {order.ndim - 1} axes; use one or two")
+    maps = order.reshape(len(order), -1, order.shape[-1])
+    real = np.argwhere(maps[0] >= 0)
+    if not len(real):
+        raise InputError("takes a map that is padded with channels; pad only height and width")
+    before, end = real.min(axis=0), real.max(axis=0) + 1
+    inner = maps[:, before[0] : end[0], before[1] : end[1]]
+    if inner.size != np.sum(maps >= 0) or np.any(inner != channel_fastest(inner.shape)):
+        raise InputError(_SCRAMBLED)
+
+    def pair(values: Sequence[int] | None, default: int) -> Ints:
+        return np.array([default, default, *(values or ())][-2:])
+
+    size, stride = pair(kernel, 1), pair(node.attribute("strides"), 1)
+    dilation, out = pair(node.attribute("dilations"), 1), pair(node.shape[1:], 1)
+    needed = np.maximum((out - 1) * stride + dilation * (size - 1) + 1 - maps.shape[1:], 0)
+    rule = node.attribute("auto_pad", "NOTSET")
+    if rule.startswith("SAME"):
+        first = (needed + (rule == "SAME_LOWER")) // 2
+    else:
+        first = pair(node.attribute("pads", [])[: len(kernel)], 0) * (rule != "VALID")
+    # The executor's output size settles the far side, so `ceil_mode` needs no rule here.
+    last = np.maximum(needed - first, 0)
+    (top, left), (bottom, right) = before + first, maps.shape[1:] - end + last
+    found = Window(
+        (inner.shape[1], inner.shape[2], len(inner)),
+        (size[0], size[1]),
+        dtype,
+        (stride[0], stride[1]),
+        (dilation[0], dilation[1]),
+        (top, left, bottom, right),
+        origin=node.name,
+    )
+    if found.out_shape != tuple(out):
+        raise InputError("has padding that popcheck cannot follow; give it explicit pads")
+    return found, bool(first.any() or last.any())
