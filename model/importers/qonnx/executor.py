@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 from qonnx.core.onnx_exec import execute_node
 
@@ -15,7 +16,12 @@ from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, at_most
 
 QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "MultiThreshold"}
+_COMPARISONS = 2**31  # qonnx holds a byte for each value and threshold
 _SHAPE_VALUES = 64  # an input that decides an output's shape is never longer
+
+# qonnx makes the sessions, so this is the only way to keep their logs off the terminal. Every
+# error still arrives as an exception.
+onnxruntime.set_default_logger_severity(4)
 
 Inputs = Sequence[Array | None]  # None for an optional input that is left out
 
@@ -45,7 +51,10 @@ def execute(node: onnx.NodeProto, inputs: Inputs, opset: int) -> Array:
         graph, shape = onnx.GraphProto(), given["in0"].shape
         if node.op_type in QUANTIZERS:
             alone.domain, opset = "qonnx.custom_op.general", 1
-            if node.op_type != "MultiThreshold":
+            if node.op_type == "MultiThreshold":
+                pairs = prod(shape) * given["in1"].shape[-1]
+                at_most(pairs, _COMPARISONS, "comparisons at once", "use a smaller layer")
+            else:
                 shape = np.broadcast_shapes(*(value.shape for value in given.values()))
         else:
             result = _output_type(alone, given, opset)

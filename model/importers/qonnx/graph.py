@@ -83,14 +83,14 @@ def read_graph(path: Path) -> Graph:
     inputs = [given for given in graph.input if given.name not in constants.values]
     if len(inputs) != 1 or not graph.output:
         raise InputError(
-            f"has {len(inputs)} inputs and {len(graph.output)} outputs; export a model with one each"
+            f"has {len(inputs)} inputs and {len(graph.output)} outputs; export one of each"
         )
     tip, (batch, *sizes) = inputs[0].name, _input_shape(inputs[0])
     shapes = {tip: tuple(sizes)}  # of the tensors on the chain
     nodes: list[Node] = []
     ended: set[str] = set()  # the tensors that follow the scores
     for proto in _in_order(graph):
-        with about(_describe(proto)):
+        with about(_describe(proto)), refusing("is damaged"):
             _check_domain(proto)
             data = [name for name in proto.input if name in shapes]
             if not data:
@@ -105,8 +105,8 @@ def read_graph(path: Path) -> Graph:
             elif ended or proto.op_type in _ENDINGS:
                 _check_ending(proto, shapes[tip], constants.opset)
                 ended |= set(proto.output)
-                shapes[proto.output[0]] = shapes[tip]
-                shapes[proto.output[-1]], tip = shapes[tip], proto.output[-1]
+                shapes |= dict.fromkeys(proto.output, shapes[tip])
+                tip = proto.output[-1]
             else:
                 nodes.append(constants.link(proto, tip, batch, shapes[tip]))
                 shapes[tip := proto.output[0]] = nodes[-1].shape
@@ -119,7 +119,7 @@ def read_graph(path: Path) -> Graph:
         for entry in note.quant_parameter_tensor_names
         if (note.tensor_name, entry.key) == (inputs[0].name, "finn_datatype")
     ]
-    return Graph(tuple(nodes), tuple(sizes), types[0] if types else None)
+    return Graph(tuple(nodes), tuple(sizes), str(types[0]) if types else None)
 
 
 class _Constants:
@@ -138,13 +138,13 @@ class _Constants:
     def fold(self, proto: onnx.NodeProto) -> None:
         op, out = proto.op_type, proto.output[0]
         if op == "Constant":
-            with refusing("is damaged"):
-                value = helper.get_attribute_value(proto.attribute[0])
-                if isinstance(value, onnx.TensorProto):
-                    return self._keep(out, numpy_helper.to_array(value))
-                return self._keep(
-                    out, np.array(value, "f" if "float" in proto.attribute[0].name else "q")
-                )
+            given = proto.attribute[0]
+            value = helper.get_attribute_value(given)
+            if isinstance(value, onnx.TensorProto):
+                self._keep(out, numpy_helper.to_array(value))
+            else:
+                self._keep(out, np.array(value, np.float32 if "float" in given.name else np.int64))
+            return
         if op not in _ON_CONSTANTS:
             raise InputError("is not supported on parameters; fold it with qonnx-cleanup")
         inputs = [self._get(name) for name in proto.input]

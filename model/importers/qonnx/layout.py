@@ -30,15 +30,17 @@ def channel_fastest(shape: tuple[int, ...]) -> Ints:
 
 
 def to_hardware(values: Array, order: Ints) -> Array:
-    """Frames in the source's shape, as flat frames in the hardware's order."""
+    """Frames in the source's shape, as flat frames in the hardware's order, less padding."""
     flat, positions = values.reshape(len(values), order.size), order.ravel()
-    return flat if np.all(positions[1:] > positions[:-1]) else flat.take(positions.argsort(), 1)
+    if np.array_equal(positions, np.arange(order.size)):
+        return flat
+    return flat.take(positions.argsort()[np.sum(positions < 0) :], axis=1)
 
 
 def move(node: Node, order: Ints) -> Ints:
     """The order after one of `MOVES`."""
     if node.op == "Transpose":
-        return order[None].transpose(node.attribute("perm"))[0]
+        return order[None].transpose(node.attribute("perm")).squeeze(0)
     if node.op != "Pad":
         return order.reshape(node.shape)
     given = np.reshape(node.attribute("pads") or node.constant(1), (2, -1)).T
@@ -63,7 +65,7 @@ def plan(shape: tuple[int, ...], following: Sequence[Node]) -> tuple[Ints, int]:
 
 
 def dense(order: Ints, outputs: int) -> tuple[Ints, Ints]:
-    """For a product over the last axis: the weights' columns in hardware order, and the result's."""
+    """For a product over the last axis: the order to take its columns in, and its result's."""
     columns = order.shape[-1]
     row, column = np.divmod(order.reshape(-1, columns), columns)
     if np.any(row != row[:, :1]) or np.any(column != column[0]):

@@ -91,34 +91,35 @@ class _Walk:
         # Pooling waits for that quantizer, so that it works on few bits. Each has its place
         # in `pending`.
         self.pools: list[tuple[Window, int]] = []
-        self.pad_value = 0.0
+        self.pad_value: Array | None = None  # from a Pad until its window: one, or one a channel
 
     def take_integers(self, dtype: DataType, fraction: int) -> None:
-        unit = np.float32([2.0**-fraction])
+        unit = operators.single(2.0**-fraction)
         self.head += operators.arithmetic("div", unit)
         self.pending += operators.arithmetic("mul", unit)
         self.span = (dtype.lo * 2.0**-fraction, dtype.hi * 2.0**-fraction)
         self.dtype, self.raw = dtype, False
 
     def visit(self, node: Node, following: Sequence[Node]) -> None:
-        padded = self.order.min() < 0
-        if padded and node.op not in (MOVES - {"Pad"}) | {"Conv", "MaxPool"}:
+        if self.pad_value is not None and node.op in ("Pad", "MatMul", "Gemm"):
             raise InputError("follows a Pad; pad right before a convolution or pooling")
         if node.op in MOVES:
             self.order = layout.move(node, self.order)
             if node.op == "Pad":
-                self.pad_value = node.constant(2, node.attribute("value", 0)).item()
+                self.pad_value = node.constant(2, node.attribute("value", 0)).reshape(1)
         elif node.op in ELEMENTWISE:
-            self.pending += operators.elementwise(node, self._spread)
+            steps = operators.elementwise(node, self._spread)
+            self.pending += steps
+            self._change_padding(steps)
         elif node.op in QUANTIZERS:
             self._quantize(node, following)
         elif node.op == "MaxPool":
-            self._pool(node, padded)
+            self._pool(node)
         else:
-            self._multiply(node, following, padded)
+            self._multiply(node, following)
 
     def finish(self) -> Network:
-        if self.order.min() < 0:
+        if self.pad_value is not None:
             raise InputError("ends in a Pad; remove it")
         if self.dtype:
             self._pool_sums()
@@ -137,9 +138,20 @@ class _Walk:
     def _spread(self, constant: Array) -> Array:
         if constant.size == 1:
             return constant.reshape(1)
+        if self.pad_value is not None and constant.size > self.channels:
+            raise InputError("differs from pixel to pixel after a Pad; move the Pad after it")
         flat = layout.to_hardware(np.broadcast_to(constant, (1, *self.order.shape)), self.order)[0]
-        shorter = (repeat_every(flat, period) for period in (1, self.channels))
-        return next((operand for operand in shorter if operand is not None), flat)
+        for period in (1, self.channels):
+            if (operand := repeat_every(flat, period)) is not None:
+                return operand
+        return np.asarray(flat)
+
+    def _change_padding(self, steps: Sequence[Step]) -> None:
+        """Padding that is already there goes through the same steps as the data."""
+        if self.pad_value is not None:
+            fitted = _fitted(steps, self.channels)
+            values = run_steps(fitted, np.resize(self.pad_value, (1, self.channels)))
+            self.pad_value = values[0]
 
     def _add(self, layer: Layer) -> None:
         self.layers.append(layer)
@@ -149,6 +161,7 @@ class _Walk:
         found = operators.quantizer(node, self._spread)
         if found.dtype == BINARY and _next_of(following) in SUMS and _is_sign(found, following):
             found = operators.as_bipolar(found)
+        self._change_padding(found.encode + found.decode)
         most = 2 ** (limits.THRESHOLD_BITS if self.dtype else inputs.INPUT_BITS) - 1
         # Thresholds can neither give very many levels nor take bipolar values. Such a quantizer
         # is one more float step before the next, or in the tail.
@@ -176,7 +189,7 @@ class _Walk:
         for window, place in self.pools:
             self._add_pool(window, steps[place:])
         self.pending, self.pools, self.raw = found.decode, [], False
-        decode = _fitted(found.decode, self.order.size)
+        decode = _fitted(found.decode, int(self.order.max()) + 1)
         self.taps[node] = Tap(layer, len(self.layers), self.order, decode)
 
     def _threshold(self, steps: Sequence[Step], dtype: DataType, origin: str) -> Threshold:
@@ -186,20 +199,21 @@ class _Walk:
         activation = partial(run_steps, _fitted(steps, channels))
         return find_thresholds(activation, channels, self.dtype, dtype, origin)
 
-    def _pool(self, node: Node, padded: bool) -> None:
+    def _pool(self, node: Node) -> None:
         kernel = node.attribute("kernel_shape")
         window, pads_itself = layout.window(node, self.order, kernel, self.dtype or BINARY)
         self.channels = window.shape[2]
         self.pending = _fitted(self.pending, self.channels)
-        if padded and (self.raw or pads_itself):
-            raise InputError("follows a Pad; use the pooling's own padding alone")
-        if padded:
-            self._add_pool(window, self.pending, self._grid().integer_for(self.pad_value))
+        if self.pad_value is not None:
+            if self.raw or pads_itself:
+                raise InputError("follows a Pad; use the pooling's own padding alone")
+            fill = self._grid().integer_for(self.pad_value)
+            self._add_pool(window, self.pending, np.resize(fill, self.channels))
         elif self.raw:
             self.pools.append((window, len(self.pending)))
         else:
             self._add_pool(window, self.pending)
-        self.order = layout.channel_fastest(node.shape)
+        self.order, self.pad_value = layout.channel_fastest(node.shape), None
 
     def _add_pool(self, window: Window, steps: Sequence[Step], fill: Ints | None = None) -> None:
         """Pool the integers. `steps` lie between them and the values that the source pools."""
@@ -222,7 +236,7 @@ class _Walk:
         period = lcm(*(step.operand.shape[-1] or 1 for step in self.pending))
         return Grid.of(_fitted(self.pending, period), self.dtype, period)
 
-    def _multiply(self, node: Node, following: Sequence[Node], padded: bool) -> None:
+    def _multiply(self, node: Node, following: Sequence[Node]) -> None:
         ints, scale = integer_weights(node)
         if self.raw:
             bits = limits.THRESHOLD_BITS if self.layers else inputs.INPUT_BITS
@@ -233,8 +247,8 @@ class _Walk:
         self.pending = _fitted(self.pending, self.order.shape[0 if convolves else -1])
         grid = self._grid()
         if convolves:
-            self._slide(node, grid, padded)
-            self.order = layout.channel_fastest(node.shape)
+            self._slide(node, grid)
+            self.order, self.pad_value = layout.channel_fastest(node.shape), None
         else:
             columns, self.order = layout.dense(self.order, len(ints))
             ints = ints[:, columns]
@@ -249,23 +263,23 @@ class _Walk:
         self._add(sums.layer)
         self.pending, self.channels, self.raw = sums.steps, len(ints), True
 
-    def _slide(self, node: Node, grid: Grid, padded: bool) -> None:
+    def _slide(self, node: Node, grid: Grid) -> None:
         assert self.dtype
         window, pads_itself = layout.window(
             node, self.order, node.constant(1).shape[2:], self.dtype
         )
-        if padded and pads_itself and self.pad_value:
+        value = np.zeros(1) if self.pad_value is None else self.pad_value
+        if pads_itself and value.any():
             raise InputError("pads with zero after a Pad with another value; keep one of the two")
         if any(window.padding):
-            fill = grid.integer_for(self.pad_value if padded else 0.0)
-            self._add(replace(window, fill=np.resize(fill, window.shape[2])))
+            self._add(replace(window, fill=np.resize(grid.integer_for(value), window.shape[2])))
         elif window.out_len != window.in_len or (window.taps > 1 and window.out_shape != (1, 1)):
             self._add(window)
 
 
 def _is_sign(found: Quantizer, following: Sequence[Node]) -> bool:
     """Whether 0 and 1 reach the next product as -s and +s, which is how FINN writes a sign."""
-    values = run_steps(fit(found.decode, 1) or [], np.float32([[0], [1]]))
+    values = run_steps(fit(found.decode, 1) or [], np.array([[0], [1]], np.float32))
     for node in following:
         if node.op in SUMS:
             break

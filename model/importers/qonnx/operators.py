@@ -34,6 +34,10 @@ class Quantizer:
     decode: list[Step]
 
 
+def single(value: float) -> Array:
+    return np.array([value], np.float32)
+
+
 def arithmetic(op: str, operand: Array) -> list[Step]:
     """One step on floats, or none if it would change neither value nor precision."""
     if not np.all(np.isfinite(operand)) or (op == "div" and not np.all(operand)):
@@ -43,11 +47,11 @@ def arithmetic(op: str, operand: Array) -> list[Step]:
 
 
 def elementwise(node: Node, spread: Spread) -> list[Step]:
-    negate = Step("mul", np.float32([-1]))
+    negate = Step("mul", single(-1))
     if node.op == "Neg":
         return [negate]
     if node.op == "Relu":
-        return [Step("max", np.float32([0]))]
+        return [Step("max", single(0))]
     if node.op == "Clip":
         low = node.constant(1, node.attribute("min", -np.inf))
         high = node.constant(2, node.attribute("max", np.inf))
@@ -74,7 +78,7 @@ def batch_norm(node: Node) -> tuple[Array, Array]:
 def quantizer(node: Node, spread: Spread) -> Quantizer:
     if node.op == "MultiThreshold":
         return _multi_threshold(node, spread)
-    to_float, sign = Step("float32"), Step("sign", np.float32([0]))
+    to_float, sign = Step("float32"), Step("sign", single(0))
     scale = spread(node.constant(1))
     if node.op == "BipolarQuant":
         return Quantizer([sign], BIPOLAR, [to_float, *arithmetic("mul", scale)])
@@ -92,7 +96,7 @@ def quantizer(node: Node, spread: Spread) -> Quantizer:
     dtype = DataType(full.lo + (narrow and signed), full.hi - (narrow and not signed))
     if not dtype.steps:
         raise InputError("can only give 0; use more bits, or the full range")
-    clip = [Step("min", np.float32([dtype.hi])), Step("max", np.float32([dtype.lo]))]
+    clip = [Step("min", single(dtype.hi)), Step("max", single(dtype.lo))]
     rounding = Step(ROUNDING[node.attribute("rounding_mode", "ROUND").upper()])
     return Quantizer([*encode, *clip, rounding], dtype, decode)
 
@@ -108,18 +112,16 @@ def _multi_threshold(node: Node, spread: Spread) -> Quantizer:
     scale, bias = node.attribute("out_scale", 1.0), node.attribute("out_bias", 0.0)
     decode = [Step("float32")]
     if scale == 1 and bias in range(-steps, 1):
-        shift = arithmetic("add", np.float32([bias]))
+        shift = arithmetic("add", single(bias))
         return Quantizer([count, *shift], DataType(int(bias), int(bias) + steps), decode)
-    decode += arithmetic("mul", np.float32([scale])) + arithmetic("add", np.float32([bias]))
+    decode += arithmetic("mul", single(scale)) + arithmetic("add", single(bias))
     return Quantizer([count], DataType(0, steps), decode)
 
 
 def as_bipolar(binary: Quantizer) -> Quantizer:
     """The same quantizer, with -1 and +1 in place of 0 and 1."""
-    to_bit = Step("reaches", np.float32([0]))
-    return Quantizer(
-        [*binary.encode, Step("sign", np.float32([1]))], BIPOLAR, [to_bit, *binary.decode]
-    )
+    to_bit = Step("reaches", single(0))
+    return Quantizer([*binary.encode, Step("sign", single(1))], BIPOLAR, [to_bit, *binary.decode])
 
 
 def _along(values: Array, axis: int, node: Node) -> Array:

@@ -54,7 +54,7 @@ class Trial:
         """Check the output of a quantizer. Other nodes have no counterpart in the network."""
         if (tap := self.lowered.taps.get(node)) and not tap.sums:
             ours = self.activations[min(tap.activation, len(self.activations) - 1)]
-            if ours.shape[1] == tap.order.size:
+            if ours.shape[1] == tap.order.max() + 1:
                 ours = run_steps(tap.steps, ours)
             yield Check.equal(tap.layer, to_hardware(values, tap.order), ours)
 
@@ -89,7 +89,8 @@ class QonnxSource:
 
     def compare(self, network: Network, x: Array) -> Agreement:
         x = arrange(x, self.lowered.network.input_shape)
-        labels, mismatches, ties, first = [np.zeros(0, np.int64)], 0, 0, None
+        labels: list[Ints] = [np.zeros(0, np.int64)]
+        mismatches, ties, first = 0, 0, None
         for start in range(0, len(x), self._batch):
             batch = x[start : start + self._batch]
             scores, checks = self.observe(Trial(self.lowered, network, batch))
@@ -118,7 +119,8 @@ class QonnxSource:
 
     def observe(self, trial: Trial) -> tuple[Array, list[Check]]:
         """Run the source as it is. Gives its scores, and its values beside the model's."""
-        values, checks = trial.x.astype(np.float32, copy=False), []
+        values = trial.x.astype(np.float32, copy=False)
+        checks: list[Check] = []
         for node in self.lowered.graph.nodes:
             with about(node):
                 values = node(values)

@@ -46,14 +46,14 @@ class Grid:
             raise InputError("its input is not evenly spaced; put a quantizer right before it")
         return cls(scale, zero, float(error.max()))
 
-    def integer_for(self, value: float) -> Ints:
+    def integer_for(self, value: Array) -> Ints:
         ints = np.rint(self.zero + value / self.scale)
         if np.any(np.abs(self.scale * (ints - self.zero) - value) > _SLACK * abs(value)):
             raise InputError(
-                f"pads with {value:g}, which no integer of its input stands for; use a whole zero "
-                "point, put a quantizer right before it, or remove the padding"
+                f"pads with {value[0]:g}, which no integer of its input stands for; use a whole "
+                "zero point, put a quantizer right before it, or remove the padding"
             )
-        return ints.astype(np.int64)
+        return np.asarray(ints, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,7 @@ class Sums:
     grid: Grid  # one entry for each column, or one for all
     scale: Array  # of each row's sum
     bias: Array
+    binary: bool  # whether every term is exactly a whole multiple of a power of two, `scale`
 
     @property
     def steps(self) -> list[Step]:
@@ -90,6 +91,8 @@ class Sums:
         # Beside the terms: the bias, Gemm's two factors, and the rounding of the exact sum itself.
         spent = (layer.in_len + 5) * ROUNDOFF + 2 * _SLACK
         bound = spent / (1 - spent) * (size + stray) + stray if spent < 0.5 else 0 * size
+        if self.binary:  # then only a sum that outgrows float32's 24 bits is ever rounded
+            bound[size < self.scale / ROUNDOFF] = 0
         return real.reshape(len(frames), -1), bound.reshape(len(frames), -1)
 
 
@@ -145,7 +148,14 @@ def sums_of(
         )
     bipolar = np.all(np.abs(ints) == 1)
     weight_type = BIPOLAR if bipolar else DataType(min(ints.min(), 0), max(ints.max(), 1))
-    scale = scale * unit * node.attribute("alpha", 1.0)
+    step, scale = scale.min(), scale * unit * node.attribute("alpha", 1.0)
     if not np.all(np.isfinite(bias)) or not np.all(np.isfinite(scale)):
         raise InputError("has an infinite bias or scale; train and export again")
-    return Sums(MatVec(ints, weight_type, dtype, origin=node.name), grid, scale, bias)
+    binary = (
+        np.all(np.frexp([unit, node.attribute("alpha", 1.0), *scale])[0] == 0.5)
+        and not np.any(node.constant(1) % step)
+        and not np.any(bias % scale)
+        and not (grid.error or np.any(grid.zero % 1) or np.any(grid.scale % unit))
+    )
+    layer = MatVec(ints, weight_type, dtype, origin=node.name)
+    return Sums(layer, grid, scale, bias, bool(binary))
