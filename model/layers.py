@@ -82,12 +82,25 @@ class Threshold:
     def out_len(self) -> int:
         return len(self.values)
 
+    @cached_property
+    def _counts(self) -> Ints | None:
+        """Per channel, the count from just under the first value on. None if too many to list."""
+        above = self.values - self.values[:, :1].astype(np.int64) + 1
+        if (width := int(above.max()) + 1) * self.in_len > 2**22:
+            return None
+        runs = np.diff(above, prepend=0, append=width).ravel()
+        counts = np.tile(np.arange(above.shape[1] + 1, dtype=np.int16), self.in_len)
+        return counts.repeat(runs).reshape(self.in_len, width)
+
     def __call__(self, x: Ints) -> Ints:
         out = self.out_type
         count = np.zeros(x.shape, np.int8 if out.steps < 64 else np.int16)
         if out.steps < 16:
             for step in np.ascontiguousarray(self.values.T):
                 count += x >= step
+        elif (counts := self._counts) is not None:
+            at = np.clip(x - (self.values[:, 0].astype(np.int64) - 1), 0, counts.shape[1] - 1)
+            count = counts.take(at + np.arange(0, counts.size, counts.shape[1]))
         else:
             for channel, steps in enumerate(self.values):
                 count[:, channel] = np.searchsorted(steps, x[:, channel], side="right")
