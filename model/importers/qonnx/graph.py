@@ -166,6 +166,8 @@ class _Constants:
         if op == "Cast" and _attribute(proto, "to", None) != onnx.TensorProto.FLOAT:
             raise InputError("leaves float32; remove the cast, or use a quantizer")
         inputs = tuple(None if name == tip else self._get(name) for name in proto.input)
+        if op == "Dropout" and any(inputs[2:]):
+            raise InputError("is in training mode; call .eval() on the model and export it again")
         scale = self._scales.get(proto.input[1]) if op in SUMS and len(inputs) > 1 else None
         node = Node(proto, self.opset, inputs, data, shape, weight_scale=scale)
         if op in RESHAPES:
@@ -278,7 +280,8 @@ def _check_ending(proto: onnx.NodeProto, shape: tuple[int, ...], opset: int) -> 
 def _attribute(proto: onnx.NodeProto, name: str, default: Any) -> Any:
     for attribute in proto.attribute:
         if attribute.name == name:
-            value = helper.get_attribute_value(attribute)
+            if (value := helper.get_attribute_value(attribute)) is None:
+                raise InputError(f"attribute {name!r} is damaged; export the model again")
             return value.decode() if isinstance(value, bytes) else value
     return default
 

@@ -34,7 +34,9 @@ def to_hardware(values: Array, order: Ints) -> Array:
     flat, positions = values.reshape(len(values), order.size), order.ravel()
     if np.array_equal(positions, np.arange(order.size)):
         return flat
-    return flat.take(positions.argsort()[np.sum(positions < 0) :], axis=1)
+    found = np.empty(positions.max() + 2, np.intp)  # the spare entry takes the padding's -1
+    found[positions] = np.arange(order.size)
+    return flat.take(found[:-1], axis=1)
 
 
 def move(node: Node, order: Ints) -> Ints:

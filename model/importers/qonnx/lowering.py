@@ -17,7 +17,7 @@ from popcheck.model.datatypes import BINARY, Array, DataType, Ints
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.host import Step, run_steps
 from popcheck.model.importers.qonnx import inputs, layout, operators
-from popcheck.model.importers.qonnx.executor import QUANTIZERS
+from popcheck.model.importers.qonnx.executor import QUANTIZERS, refusing
 from popcheck.model.importers.qonnx.graph import ELEMENTWISE, MOVES, SUMS, Graph, Node
 from popcheck.model.importers.qonnx.operators import Quantizer, falling, fit, repeat_every
 from popcheck.model.importers.qonnx.sums import Grid, Sums, integer_weights, sums_of
@@ -61,7 +61,7 @@ def lower(graph: Graph, x: Array | None, input_type: str | None) -> Lowered:
     elif input_type:
         raise InputError("has an input quantizer, which fixes the type; leave out --input-type")
     for index, node in enumerate(graph.nodes):
-        with about(node), np.errstate(over="ignore", invalid="ignore"):
+        with about(node), refusing("is damaged"), np.errstate(over="ignore", invalid="ignore"):
             walk.visit(node, graph.nodes[index + 1 :])
     return Lowered(graph, walk.finish(), walk.taps, input_type or None)
 

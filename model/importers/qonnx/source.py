@@ -150,7 +150,8 @@ class QonnxSource:
             for node in self.lowered.graph.nodes
             for wide in [node.op == "MultiThreshold"]
         ]
-        return max(1, _BATCH_VALUES // max(*sizes, *self.lowered.network.sizes))
+        windows = max(self.lowered.network.sizes) // 4  # mostly held as bytes
+        return max(1, _BATCH_VALUES // max(*sizes, windows))
 
 
 def _wrong_frames(checks: list[Check]) -> Array:

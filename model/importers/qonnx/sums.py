@@ -87,7 +87,8 @@ class Sums:
         real = run_steps(self.steps, layer.sums(rows))
         weights = np.abs(layer.weights * self.scale[:, None])
         stray = (weights @ np.resize(grid.error / np.abs(grid.scale), layer.in_len)) * 2
-        size = np.abs(rows - np.resize(grid.zero, layer.in_len)) @ weights.T + np.abs(self.bias)
+        terms = rows - np.resize(grid.zero, layer.in_len)
+        size = np.abs(terms, out=terms) @ weights.T + np.abs(self.bias)
         # Beside the terms: the bias, Gemm's two factors, and the rounding of the exact sum itself.
         spent = (layer.in_len + 5) * ROUNDOFF + 2 * _SLACK
         bound = spent / (1 - spent) * (size + stray) + stray if spent < 0.5 else 0 * size

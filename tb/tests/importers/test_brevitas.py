@@ -113,6 +113,16 @@ def test_a_shift_in_the_scores_just_past_rounding_is_a_mismatch():
     assert (agreement.mismatches, agreement.ties) == (len(X), 0)
 
 
+def test_a_module_with_a_quantizer_that_its_export_lacks_is_a_mismatch():
+    module = build(binarized).eval()
+    model = import_brevitas(module, X)
+    module.insert(1, copy.deepcopy(module[1]))
+
+    agreement = BrevitasSource(model.sources[0].lowered, module).compare(model.network, X)
+
+    assert agreement.mismatches == len(X)
+
+
 def test_a_wrong_network_is_a_mismatch_for_the_module_too(case):
     _, model = case
     *others, last = model.network.layers

@@ -194,6 +194,15 @@ def test_the_label_is_the_first_of_the_greatest_scores():
     assert run(chain)[0].predict(chain.x)[1].tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("spacing", [1, 37, 2**15])
+def test_many_thresholds_count_alike_whether_close_together_or_far_apart(spacing):
+    steps = spacing * (np.arange(255) // 2 - 60)
+    near = np.add.outer(steps, [-1, 0, 1]).ravel()
+    chain = Chain(np.stack(np.divmod([-(2**23), *near, 2**23], 512), axis=1))
+
+    run(thresholds(chain.then("MatMul", [[512], [1]]), *steps))
+
+
 def test_a_second_quantizer_is_a_standalone_threshold():
     network, scores = run(quant(quant(sums(-7, 3, 7)), scale=4, bits=2))
 

@@ -92,6 +92,10 @@ def conv(chain, **attributes):
     return chain.then("Conv", np.ones((4, 4, 1, 1)), **attributes)
 
 
+def pad(chain, *value):
+    return chain.then("Pad", chain.constant([0] * 7 + [1], np.int64), *value)
+
+
 # Each continues a quantized 4 x 4 x 4 map, and its last node is the one to blame.
 UNSUPPORTED = {
     "no residual paths": residual,
@@ -119,6 +123,11 @@ UNSUPPORTED = {
     ),
     "of all scores": lambda c: c.then("Softmax", axis=1),
     "pad with zeros": lambda c: conv(c).then("Pad", c.constant([0] * 8, np.int64), mode="edge"),
+    "follows a Pad": lambda c: pad(c).then("MatMul", np.ones((5, 1))),
+    "own padding alone": lambda c: pad(conv(c)).then("MaxPool", kernel_shape=[2, 2]),
+    "another value": lambda c: conv(pad(c, 1), pads=[1] * 4),
+    "one or two": lambda c: c.reshape(1, 4, 4, 4).then("MaxPool", kernel_shape=[1, 1, 1]),
+    "training mode": lambda c: c.then("Dropout", 0.5, c.constant(True, bool)),
     "holds NaN": lambda c: c.move_to(c.node("Sqrt", -1.0)),
 }
 
@@ -131,11 +140,37 @@ def test_an_unsupported_graph_is_refused_by_the_nodes_name(message):
         import_graph(chain.model(), chain.x)
 
 
+def test_a_graph_with_the_wrong_ends_is_refused():
+    two_inputs, integers, inner_output = (dense().then("Relu").model() for _ in range(3))
+    two_inputs.graph.input.add(name="other")
+    integers.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.INT8
+    inner_output.graph.output.add(name="MatMul_0")
+    graphs = {
+        "2 inputs": two_inputs,
+        "must be float32": integers,
+        "'MatMul_0' is not the last layer's": inner_output,
+        "no quantized layer": Chain([[1]]).then("Relu").model(),
+        "no layer to put in hardware": quant(Chain([[1]])).model(),
+        "ends in a Pad": pad(conv(Chain(np.ones((1, 4, 1, 1))))).model(),
+    }
+    for message, graph in graphs.items():
+        with pytest.raises(InputError, match=message):
+            import_graph(graph, np.ones((1, 2)))
+
+
 def test_a_node_in_an_unknown_domain_is_refused_before_qonnx_imports_that_module():
     graph = Chain([[1]], domain="some.module").then("BipolarQuant", 1).model()
 
     with pytest.raises(InputError, match=r"not supported in domain 'some\.module'"):
         import_graph(graph)
+
+
+def test_an_attribute_without_a_type_is_refused():
+    graph = quant(dense()).model()
+    graph.graph.node[-1].attribute[0].ClearField("type")
+
+    with pytest.raises(InputError, match="attribute 'narrow' is damaged"):
+        import_graph(graph, None, "INT2")
 
 
 def test_a_nan_weight_is_refused_although_its_quantizer_would_hide_it():
