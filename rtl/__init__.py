@@ -1,0 +1,1 @@
+"""Handwritten SystemVerilog, and the generator that wires it into a design."""

@@ -1,0 +1,119 @@
+"""The relocatable RTL folder that `build` writes and `verify --rtl` and `synth` read."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from popcheck.model.datatypes import Ints
+from popcheck.model.errors import InputError
+from popcheck.model.files import read_settings, reading
+from popcheck.model.layers import MatVec
+from popcheck.rtl.generate import verilog
+from popcheck.rtl.generate.design import Design, Options
+from popcheck.rtl.generate.folding import Fold, folds_json
+from popcheck.rtl.generate.images import weight_image
+from popcheck.rtl.generate.streams import Stream, to_hex
+
+HANDWRITTEN = Path(__file__).resolve().parent.parent
+MANIFEST = "design.json"
+INPUT_VECTORS, OUTPUT_VECTORS = "vectors/input.mem", "vectors/output.mem"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a folder was built: enough to plan the same design again from the same model."""
+
+    options: Options
+    input_type: str | None = None
+    argmax: bool = False
+
+
+def handwritten(modules: set[str]) -> dict[str, str]:
+    """The files of these modules and of all that they instantiate, in compile order."""
+    files: dict[str, str] = {}
+    for name in sorted(modules):
+        text = (HANDWRITTEN / f"{name}.sv").read_text()
+        files |= handwritten(set(re.findall(r"^ +(popcheck_\w+) [#\w]", text, re.MULTILINE)))
+        files[f"{name}.sv"] = text
+    return files
+
+
+def folder_files(
+    design: Design, source: str, recipe: Recipe | None = None, frames: Ints | None = None
+) -> dict[str, str]:
+    """Every file's text, by its path in the folder. `frames` become golden vectors."""
+    top = design.options.top
+    if (HANDWRITTEN / f"{top}.sv").exists():
+        raise InputError(f"--top {top}: one of popcheck's own modules has that name; pick another")
+    files = handwritten({"popcheck_last", *(unit.module for unit in design.units)})
+    for index, unit in enumerate(design.layers):
+        name = verilog.layer_module_name(design, unit)
+        files[f"{name}.sv"] = verilog.layer_module(design, index, source)
+    files[f"{top}.sv"] = verilog.top_module(design, source)
+    files["files.f"] = "".join(f"{name}\n" for name in files)
+    for unit in design.units:
+        files |= {name: image() for name, image in unit.images.items()}
+    for index in verilog.weight_streams(design):
+        layer, unit = design.network.layers[index], design.layers[index]
+        assert isinstance(layer, MatVec) and unit.fold
+        files[streamed_weights_file(unit.name)] = weight_image(layer, unit.fold)
+    if frames is not None:
+        files[INPUT_VECTORS] = to_hex(design.s.pack(frames), design.s.port_bits)
+        files[OUTPUT_VECTORS] = to_hex(
+            design.m.pack(design.network.run(frames)), design.m.port_bits
+        )
+    files["folding.json"] = folds_json(design.options.folds)
+    files["streams.json"] = json.dumps(bit_maps(design), indent=2) + "\n"
+    files[MANIFEST] = json.dumps(asdict(recipe or Recipe(design.options)), indent=2) + "\n"
+    return files
+
+
+def streamed_weights_file(layer: str) -> str:
+    return f"{layer}_weights.hex"
+
+
+def bit_maps(design: Design) -> dict[str, Any]:
+    """Where each value lies on each port of the top level."""
+
+    def describe(stream: Stream) -> dict[str, Any]:
+        bits = stream.dtype.bits
+        code = "two's complement" if stream.dtype.signed else "unsigned"
+        return {
+            "tdata_bits": stream.port_bits,
+            "type": str(stream.dtype),
+            "code": "1 is +1, 0 is -1" if stream.dtype.bipolar else code,
+            "values_per_frame": stream.size,
+            "values_per_vector": stream.length,
+            "beats_per_vector": stream.vector_beats,
+            "beats_per_frame": stream.beats,
+            "lanes": stream.lanes,
+            "bits_per_lane": bits,
+            "value_i_of_a_vector": f"beat i / {stream.lanes}, "
+            f"tdata[(i % {stream.lanes}) * {bits} +: {bits}]",
+        }
+
+    streams = {"s_axis": design.s, "m_axis": design.m}
+    for index, stream in verilog.weight_streams(design).items():
+        streams[verilog.weight_port(design.layers[index])] = stream
+    return {port: describe(stream) for port, stream in streams.items()}
+
+
+def read_recipe(folder: Path) -> Recipe:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder}: has no {MANIFEST}; give a folder that `popcheck build` wrote")
+    stored = read_settings(folder / MANIFEST)
+    with reading(folder / MANIFEST, "popcheck's record of a build"):
+        try:
+            folds = {int(index): Fold(**fold) for index, fold in stored["options"]["folds"].items()}
+            return Recipe(**stored | {"options": Options(**stored["options"] | {"folds": folds})})
+        except (TypeError, KeyError, AttributeError) as error:
+            raise ValueError(error) from None
+
+
+def source_files(folder: Path) -> list[str]:
+    """The lines of `files.f`."""
+    with reading(folder / "files.f", "a list of files"):
+        lines = (folder / "files.f").read_text(encoding="utf-8-sig").splitlines()
+    return [line.strip() for line in lines if line.strip()]

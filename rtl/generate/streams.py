@@ -1,0 +1,111 @@
+"""How a frame's values lie in the beats of a stream."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from popcheck.model.datatypes import DataType, Ints, from_bits, to_bits
+
+Beats = NDArray[np.uint64]  # beats x words, the lowest word first
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Frames of `size` values, cut into vectors of `length`, sent `lanes` a beat, lane 0 lowest.
+
+    Each vector starts on a new beat. The lanes past its end are padding and mean nothing.
+    """
+
+    dtype: DataType
+    size: int
+    length: int
+    lanes: int
+
+    @property
+    def bits(self) -> int:
+        return self.lanes * self.dtype.bits
+
+    @property
+    def port_bits(self) -> int:
+        """The width at the top level, where TDATA is a whole number of bytes."""
+        return 8 * ceil_div(self.bits, 8)
+
+    @property
+    def words(self) -> int:
+        return ceil_div(self.bits, 64)
+
+    @property
+    def vector_beats(self) -> int:
+        return ceil_div(self.length, self.lanes)
+
+    @property
+    def beats(self) -> int:
+        """In a frame."""
+        return self.size // self.length * self.vector_beats
+
+    @property
+    def dense(self) -> bool:
+        """Whether no lane is ever padding."""
+        return self.length % self.lanes == 0
+
+    @cached_property
+    def mask(self) -> Beats:
+        """The bits that carry values, for each beat of a vector."""
+        return self._words(np.ones((1, self.length * self.dtype.bits), np.uint8))
+
+    def pack(self, frames: Ints) -> Beats:
+        """Beats, with zeros as padding."""
+        return self._words(to_bits(frames.reshape(-1, self.length), self.dtype))
+
+    def unpack(self, beats: Beats) -> Ints:
+        """Whole frames."""
+        return (
+            self.values(beats)
+            .reshape(-1, self.vector_beats * self.lanes)[:, : self.length]
+            .reshape(-1, self.size)
+        )
+
+    def values(self, beats: Beats) -> Ints:
+        """Beats x lanes, padding included."""
+        octets = np.ascontiguousarray(beats).view(np.uint8)
+        return from_bits(np.unpackbits(octets, 1, self.bits, "little"), self.dtype)
+
+    def locate(self, beat: int, lane: int = 0) -> tuple[int, int]:
+        """The frame and the channel that a lane of the nth beat carries."""
+        return beat // self.beats, beat % self.vector_beats * self.lanes + lane
+
+    def _words(self, vectors: NDArray[np.uint8]) -> Beats:
+        if not self.dense:
+            spare = self.vector_beats * self.bits - vectors.shape[1]
+            vectors = np.pad(vectors, ((0, 0), (0, spare)))
+        rows = vectors.reshape(-1, self.bits)
+        if self.bits % 64:
+            wide = np.zeros((len(rows), 64 * self.words), np.uint8)
+            wide[:, : self.bits] = rows
+            rows = wide
+        # Packing a flat array is many times faster than packing short rows.
+        return np.packbits(rows.ravel(), bitorder="little").view(np.uint64).reshape(-1, self.words)
+
+
+def to_hex(beats: Beats, bits: int) -> str:
+    """One word a line, as `$readmemh` reads it."""
+    text = np.frombuffer(beats[:, ::-1].astype(">u8").tobytes().hex().encode(), np.uint8)
+    digits = text.reshape(len(beats), -1)[:, -ceil_div(bits, 4) :]
+    return np.pad(digits, ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes().decode()
+
+
+def from_ints(values: list[int], words: int) -> Beats:
+    octets = b"".join(value.to_bytes(8 * words, "little") for value in values)
+    return np.frombuffer(octets, np.uint64).reshape(len(values), words)
+
+
+def to_ints(beats: Beats) -> list[int]:
+    if beats.shape[1] == 1:
+        return list(beats[:, 0].tolist())
+    return [int.from_bytes(beat.tobytes(), "little") for beat in beats]

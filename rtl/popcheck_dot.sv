@@ -1,0 +1,47 @@
+// The dot product of SIMD lanes as a plain sum; with XNOR, the number of lanes that agree.
+// Latency PIPELINE cycles. Bit i of `load` loads register i.
+`default_nettype none
+
+module popcheck_dot #(
+  parameter int SIMD           = 3,
+  parameter bit XNOR           = 0,
+  parameter int IN_W           = 2,
+  parameter bit IN_SIGNED      = 1,
+  parameter int WEIGHT_W       = 2,
+  parameter bit WEIGHT_SIGNED  = 1,
+  parameter bit WEIGHT_BIPOLAR = 0,
+  parameter int DOT_W          = 5,
+  parameter int PIPELINE       = 0
+) (
+  input  wire                      clk,
+  input  wire  [PIPELINE:0]        load,
+  input  wire  [SIMD*IN_W-1:0]     inputs,
+  input  wire  [SIMD*WEIGHT_W-1:0] weights,
+  output logic [DOT_W-1:0]         dot
+);
+  logic [DOT_W-1:0] sum;
+
+  if (XNOR) begin : gen_xnor
+    logic [SIMD-1:0] agree;
+    assign agree = inputs ~^ weights;
+    assign sum   = DOT_W'($countones(agree));
+  end else begin : gen_multiply
+    function automatic logic [DOT_W-1:0] product(logic [IN_W-1:0] x, logic [WEIGHT_W-1:0] w);
+      logic signed [DOT_W-1:0] a, b;
+      a       = IN_SIGNED ? DOT_W'($signed(x)) : DOT_W'(x);
+      b       = WEIGHT_SIGNED ? DOT_W'($signed(w)) : DOT_W'(w);
+      product = WEIGHT_BIPOLAR ? (w[0] ? a : -a) : a * b;
+    endfunction
+
+    always_comb begin
+      sum = '0;
+      for (int i = 0; i < SIMD; i++) begin
+        sum = sum + product(inputs[i*IN_W+:IN_W], weights[i*WEIGHT_W+:WEIGHT_W]);
+      end
+    end
+  end
+
+  popcheck_delay #(.DATA_W(DOT_W), .STAGES(PIPELINE)) delay (.clk, .load, .in(sum), .out(dot));
+endmodule
+
+`default_nettype wire
