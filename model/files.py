@@ -66,9 +66,9 @@ def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """A TOML file, or a JSON object if the name ends in `.json`."""
-    is_json = path.suffix.lower() == ".json"
+def read_settings(path: Path, kind: str | None = None) -> dict[str, Any]:
+    """A "TOML" file or a "JSON" object. Unless `kind` says which, the name's ending does."""
+    is_json = kind == "JSON" if kind else path.suffix.lower() == ".json"
     with reading(path, "JSON" if is_json else "TOML"):
         text = path.read_text(encoding="utf-8-sig")
         settings = json.loads(text) if is_json else tomllib.loads(text)
@@ -117,6 +117,11 @@ class OutFolder:
             self._replace(_LEDGER, json.dumps(ledger).encode())
             for name, content in data.items():
                 self._replace(name, content)
+
+    def written(self) -> list[str]:
+        """Every name that popcheck has written here."""
+        with self._ledger() as ledger:
+            return list(ledger)
 
     def remove(self, names: Collection[str]) -> None:
         """Delete those of `names` that are ours."""

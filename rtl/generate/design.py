@@ -75,6 +75,8 @@ def _settle(network: Network, options: Options) -> Options:
         raise InputError(f"--register-every {options.register_every}: use 1 or more")
     least = [_least_cycles(network, index) for index in range(len(network.layers))]
     target, folds = options.target_cycles, dict(options.folds)
+    if folds and folds.keys() != matrices(network).keys():
+        raise InputError("the folding was made for another network; build from this model again")
     if target is None:
         given = [fold_cycles(network, index, fold) for index, fold in folds.items()]
         target = max(*least, *given or [default_target(network)])

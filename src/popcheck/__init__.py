@@ -1,1 +1,56 @@
-"""Bit-exact verification of binarized and LUT neural networks in RTL."""
+"""Bit-exact verification of binarized and LUT neural networks in RTL. See docs/python.md.
+
+Each name is imported when it is first used, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from popcheck.model.data import load_data as load_data
+    from popcheck.model.datatypes import DataType as DataType
+    from popcheck.model.errors import InputError as InputError
+    from popcheck.model.importers import load_model as load_model
+    from popcheck.model.network import Network as Network
+    from popcheck.model.storage import load_network as load_network
+    from popcheck.model.storage import save_network as save_network
+    from popcheck.model.thresholds import fold_batch_norm as fold_batch_norm
+    from popcheck.scripts.build import build as build
+    from popcheck.scripts.build import open_build as open_build
+    from popcheck.scripts.build import predict as predict
+    from popcheck.scripts.demo import demo as demo
+    from popcheck.scripts.report import Report as Report
+    from popcheck.scripts.train import train as train
+    from popcheck.scripts.verify import verify as verify
+    from popcheck.scripts.verify import verify_mvtu as verify_mvtu
+    from popcheck.tb.axis import AxisMonitor as AxisMonitor
+    from popcheck.tb.axis import AxisSink as AxisSink
+    from popcheck.tb.axis import AxisSource as AxisSource
+    from popcheck.tb.axis import random_stalls as random_stalls
+
+_HOMES = {
+    "model.data": "load_data",
+    "model.datatypes": "DataType",
+    "model.errors": "InputError",
+    "model.importers": "load_model",
+    "model.network": "Network",
+    "model.storage": "load_network save_network",
+    "model.thresholds": "fold_batch_norm",
+    "scripts.build": "build open_build predict",
+    "scripts.demo": "demo",
+    "scripts.report": "Report",
+    "scripts.train": "train",
+    "scripts.verify": "verify verify_mvtu",
+    "tb.axis": "AxisMonitor AxisSink AxisSource random_stalls",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'popcheck' has no attribute {name!r}")
+    return getattr(import_module(f"popcheck.{_HOME_OF[name]}"), name)

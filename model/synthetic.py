@@ -1,0 +1,30 @@
+"""Layers with random weights, for verifying hardware before anything is trained."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from popcheck.model import limits
+from popcheck.model.datatypes import BIPOLAR, DataType
+from popcheck.model.errors import InputError, at_most
+from popcheck.model.layers import MatVec, Threshold
+
+
+def random_matvec(
+    rng: np.random.Generator,
+    rows: int,
+    columns: int,
+    weight_type: DataType = BIPOLAR,
+    in_type: DataType = BIPOLAR,
+    out_type: DataType | None = BIPOLAR,
+) -> MatVec:
+    """Thresholds lie among the sums that random inputs give. With no `out_type` there are none."""
+    if min(rows, columns) < 1:
+        raise InputError(f"a matrix needs at least one row and column, got {rows} x {columns}")
+    at_most(rows * columns, limits.LAYER_WEIGHTS, "weights", "use a smaller matrix")
+    layer = MatVec(weight_type.random(rng, (rows, columns)), weight_type, in_type)
+    if out_type is None:
+        return layer
+    at_most(out_type.bits, limits.THRESHOLD_BITS, "output bits", "use fewer, or raw sums")
+    values = layer.sums(in_type.random(rng, (out_type.steps, columns))).T
+    return replace(layer, threshold=Threshold(values, layer.sum_type, out_type))

@@ -1,0 +1,104 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from popcheck.model.errors import InputError
+from popcheck.scripts import commands
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "model": {"metavar": "MODEL", "help": "QONNX .onnx, BNN-PYNQ folder, network.npz or tables"},
+    "--data": {"metavar": "D", "help": ".npz (x, y), .npy, CSV or a folder of idx files"},
+    "--limit": {"type": int, "metavar": "N", "help": "use the first N frames"},
+    "--input-scale": {"metavar": "F", "help": "multiply the data by F, such as 1/255"},
+    "--input-type": {"metavar": "T", "help": "for a graph with no input quantizer, such as UINT8"},
+    "--target-cycles": {"type": int, "metavar": "N", "help": "fold for a frame every N cycles"},
+    "--folding": {"metavar": "FILE", "help": "PE and SIMD for each matrix, in FINN's JSON"},
+    "--argmax": {"action": "store_true", "help": "pick the label in hardware"},
+    "--register-every": {"type": int, "metavar": "N", "help": "LUT layers per register (1)"},
+    "--top": {"metavar": "NAME", "help": "the top module's name (popcheck_top)"},
+    "--rtl": {"metavar": "DIR", "help": "a folder from `build`, as it now stands"},
+    "--seed": {"type": int, "metavar": "S", "help": "settles all that is random (0)"},
+    "--stall": {"type": float, "metavar": "P", "help": "share of cycles that a port stalls (0.2)"},
+    "--sim": {"type": str.lower, "choices": ("verilator", "icarus")},
+    "--mode": {"type": str.lower, "choices": ("burst", "lockstep")},
+    "--waves": {"action": "store_true", "help": "write waves.fst, up to the failure if any"},
+    "--workers": {"type": int, "metavar": "N", "help": "processes (one for each core)"},
+    "--out": {"metavar": "DIR", "help": "where files go (popcheck_out/COMMAND)"},
+    "rows": {"type": int},
+    "columns": {"type": int},
+    "--pe": {"type": int, "help": "processing elements (1)"},
+    "--simd": {"type": int, "help": "lanes in each (1)"},
+    "--weight-type": {"metavar": "T", "help": "BIPOLAR (default), BINARY, TERNARY, INTn or UINTn"},
+    "--output-type": {"metavar": "T", "help": "likewise, or RAW for sums without thresholds"},
+    "--streamed": {"action": "store_true", "help": "weights arrive on a stream"},
+    "--pipeline": {"type": int, "metavar": "N", "help": "registers inside each PE's sum (0)"},
+    "tools": {"nargs": "*", "metavar": "TOOL", "help": "verilator (default), icarus or yosys"},
+    "config": {"metavar": "CONFIG.toml"},
+}
+_READING = "--limit --input-scale --input-type"
+_HARDWARE = "--target-cycles --folding --argmax --register-every --top"
+_BENCH = "--seed --stall --sim --mode --waves --workers --out"
+_MVTU = "rows columns --pe --simd --weight-type --input-type --output-type --streamed --pipeline"
+# A `!` marks an option that must be given.
+_COMMANDS = {
+    "demo": ("train a small network, build it and verify it", _BENCH),
+    "verify": ("check source = model = RTL", f"model --data --rtl {_READING} {_HARDWARE} {_BENCH}"),
+    "mvtu": ("verify a bare MVTU with random weights", f"{_MVTU} --limit {_BENCH}"),
+    "predict": ("run the reference model alone", f"model --data! {_READING} --out"),
+    "build": ("write a relocatable RTL folder", f"model --data {_READING} {_HARDWARE} --out"),
+    "train": ("train a network from a configuration", "config --data! --seed --out"),
+    "setup": ("install missing tools for this user, without root", "tools"),
+    "doctor": ("say which tools were found", ""),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="popcheck",
+        description="Bit-exact verification of binarized and LUT neural networks in RTL.",
+        epilog="Exit status: 0 passed, 1 the design failed, 2 bad input or a missing tool.",
+    )
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (summary, options) in _COMMANDS.items():
+        command = choices.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+        )
+        for option in options.split():
+            required = {"required": True} if option.endswith("!") else {}
+            command.add_argument(option.rstrip("!"), **_OPTIONS[option.rstrip("!")], **required)
+        if "--out" in options:
+            command.set_defaults(out=f"popcheck_out/{name}")
+    return parser
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        return 0 if getattr(commands, options.pop("command"))(**options) else 1
+    except (InputError, OSError) as error:
+        problem = str(error)
+    except MemoryError:
+        problem = "out of memory; use fewer frames (--limit) or a smaller model"
+    except ModuleNotFoundError as error:
+        extra = commands.EXTRAS.get((error.name or "").partition(".")[0])
+        if not extra:
+            raise
+        problem = (
+            f"this needs {error.name}; from popcheck's checkout, run: pip install '.[{extra}]'"
+        )
+    print(f"popcheck: {problem}", file=sys.stderr)
+    return 2
+
+
+def main() -> int:
+    # Unwind on a polite kill too, so that simulators and temporary folders go with us.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run()
+    except KeyboardInterrupt:
+        print("popcheck: interrupted", file=sys.stderr)
+        return 130

@@ -1,0 +1,88 @@
+"""What each command does and prints. Each returns whether the design passed."""
+
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import popcheck
+from popcheck.model.errors import InputError
+
+if TYPE_CHECKING:
+    from popcheck.scripts.report import Report
+
+EXTRAS = {"torch": "train", "sklearn": "train", "matplotlib": "train", "brevitas": "brevitas"}
+
+
+def _show(report: "Report", out: str) -> bool:
+    from popcheck.scripts.text_report import text
+
+    print(text(report))
+    print(f"Report: {out}/report.html")
+    return report.passed
+
+
+def demo(**options: Any) -> bool:
+    print("Training a binarized layer and LUT layers on scikit-learn's digits ...", flush=True)
+    return _show(popcheck.demo(progress=True, **options), options["out"])
+
+
+def verify(**options: Any) -> bool:
+    return _show(popcheck.verify(progress=True, **options), options["out"])
+
+
+def mvtu(**options: Any) -> bool:
+    if options.get("output_type", "").upper() == "RAW":
+        options["output_type"] = None
+    return _show(popcheck.verify_mvtu(progress=True, **options), options["out"])
+
+
+def predict(**options: Any) -> bool:
+    result = popcheck.predict(**options)
+    if result.warning:
+        print(f"warning: {result.warning}")
+    accuracy = "" if result.accuracy is None else f", accuracy {result.accuracy:.2%}"
+    print(f"{len(result.labels):,} frames{accuracy}: {options['out']}/outputs.npz")
+    return True
+
+
+def build(**options: Any) -> bool:
+    from popcheck.scripts.report import layer_rows
+    from popcheck.scripts.text_report import layer_cells, table
+
+    design = popcheck.build(**options).design
+    print(table(layer_cells(layer_rows(design)), left=4))
+    print(
+        f"\n{design.options.top}, a frame every {design.cycles:,} cycles: {options['out']}/files.f"
+    )
+    return True
+
+
+def train(**options: Any) -> bool:
+    popcheck.train(**options)
+    return True
+
+
+def setup(tools: Sequence[str] = ("verilator",)) -> bool:
+    from popcheck.scripts.tools import NEEDS, describe, install
+
+    for name in map(str.lower, tools):
+        if name not in NEEDS:
+            raise InputError(f"unknown tool {name!r}; give {', '.join(NEEDS)}")
+        install(name)
+        print(describe(name)[1])
+    return True
+
+
+def doctor() -> bool:
+    from popcheck.scripts.tools import NEEDS, cache_folder, describe
+
+    print(f"python {sys.version.split()[0]} at {sys.executable}")
+    found = {name: describe(name) for name in NEEDS}
+    print("\n".join(line for _, line in found.values()))
+    for module, extra in EXTRAS.items():
+        print(f"{module} {'found' if find_spec(module) else f'missing (the {extra} extra has it)'}")
+    print(f"builds are cached in {cache_folder()}")
+    if not found["verilator"][0]:
+        raise InputError(found["verilator"][1])
+    return True

@@ -1,0 +1,88 @@
+"""From what a user names (a model, data, a folding) to a `Model`, `Data` and a `Design`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from popcheck.model.data import Data, DataLike, is_table, load_data
+from popcheck.model.datatypes import Ints
+from popcheck.model.errors import InputError, about
+from popcheck.model.files import read_settings
+from popcheck.model.importers import load_model
+from popcheck.model.sources import Model
+from popcheck.rtl.generate.design import DEFAULT_TOP, Design, Options, plan
+from popcheck.rtl.generate.folder import Recipe
+from popcheck.rtl.generate.folding import read_folds
+
+
+class Reading(TypedDict, total=False):
+    """How to read the model and the data."""
+
+    limit: int | None
+    input_scale: str | float | None
+    input_type: str | None
+
+
+class Hardware(TypedDict, total=False):
+    """What hardware to make."""
+
+    target_cycles: int | None
+    folding: Path | str | Mapping[str, Any] | None
+    argmax: bool
+    top: str | None
+    register_every: int | None
+
+
+class Choices(Reading, Hardware, total=False):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    model: Model
+    data: Data | None = None
+    frames: Ints | None = None  # the data, encoded
+
+
+def label(thing: object, fallback: str) -> str:
+    return str(thing) if isinstance(thing, str | Path) else fallback
+
+
+def read_inputs(model: object, data: DataLike | None, **choices: Unpack[Choices]) -> Inputs:
+    if unknown := set(choices) - set(Choices.__annotations__):
+        raise TypeError(f"unknown option {min(unknown)!r}")
+    limit, scale, kind = choices.get("limit"), choices.get("input_scale"), choices.get("input_type")
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit {limit}: give 1 or more")
+    if data is None:
+        return Inputs(load_model(model, None, kind))
+    # Telling a table's labels from its inputs takes the model, but a graph's input type can take
+    # the data. So a graph sees the table read by its header alone.
+    tabular = isinstance(data, str | Path) and is_table(Path(data))
+    graph = label(model, "").lower().endswith(".onnx")
+    given = None if tabular and not graph else load_data(data).scaled(scale)
+    loaded = load_model(model, given.x if given else None, kind)
+    if tabular or not given:
+        given = load_data(data, network=loaded.network).scaled(scale)
+    with about(label(data, "the data")):
+        given = given.fitted(loaded.network, limit)
+        return Inputs(loaded, given, loaded.network.encode(given.x))
+
+
+def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
+    target, given = choices.get("target_cycles"), choices.get("folding")
+    if target is not None and given is not None:
+        raise InputError("--target-cycles and --folding both choose the folding; give one")
+    every, top = choices.get("register_every"), choices.get("top") or DEFAULT_TOP
+    options = Options(target, top=top, register_every=1 if every is None else every)
+    if given is not None:
+        settings = given if isinstance(given, Mapping) else read_settings(Path(given), "JSON")
+        with about(label(given, "the folding")):
+            options = replace(options, folds=read_folds(model.network, settings))
+    return Recipe(options, model.input_type, choices.get("argmax", False))
+
+
+def design_from(model: Model, recipe: Recipe) -> Design:
+    with about(model.name):
+        return plan(model.network.with_argmax() if recipe.argmax else model.network, recipe.options)

@@ -1,0 +1,117 @@
+"""The verdict of `verify`, as `report.json` holds it. docs/formats.md describes each key."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from popcheck.model.datatypes import Array, Ints
+from popcheck.model.layers import MatVec
+from popcheck.rtl.generate.design import Design
+from popcheck.tb.runs import Outcome
+from popcheck.tb.trace import Failure
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    """The three shares are of the time at full rate."""
+
+    name: str
+    kind: str
+    origin: str
+    shape: str
+    types: str
+    pe: int | None
+    simd: int | None
+    cycles: int
+    busy: float | None = None
+    starved: float | None = None
+    blocked: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    passed: bool
+    model: str
+    simulator: str
+    mode: str
+    seed: int
+    checks: tuple[str, ...]
+    frames: int
+    cycles: int
+    sim_seconds: float
+    mismatches: int
+    source_mismatches: int
+    source_ties: int
+    accuracy: float | None
+    accuracies: dict[str, float]  # of each source, the model and the RTL
+    cycles_per_frame: int | None
+    predicted_cycles_per_frame: int
+    latency_cycles: int | None
+    lane_use: float | None
+    bottleneck: str | None
+    layers: list[LayerRow]
+    handshakes: str
+    runs: list[dict[str, Any]]
+    warnings: list[str]
+    first_failure: Failure | None
+    replay: str | None
+    coverage: dict[str, dict[str, int]] = field(default_factory=dict)
+    # These go to `outputs.npz` and the page.
+    scores: Array = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
+    labels: Ints = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+    truth: Ints | None = field(default=None, repr=False)
+    classes: tuple[str, ...] = field(default=(), repr=False)
+
+    def __bool__(self) -> bool:
+        """So that `assert verify(...)` cannot pass on a failure."""
+        return self.passed
+
+    def to_json(self) -> str:
+        stored = asdict(self)
+        for name in ("scores", "labels", "truth", "classes"):
+            del stored[name]
+        if self.first_failure:
+            del stored["first_failure"]["around"]
+        return json.dumps(stored, indent=2) + "\n"
+
+
+def accuracy(labels: Ints, truth: Ints) -> float:
+    """Frames that never came out count as wrong."""
+    return float(np.sum(labels == truth[: len(labels)]) / len(truth))
+
+
+def layer_rows(design: Design, timing: Outcome | None = None) -> list[LayerRow]:
+    rows, inputs = [], ["s_axis", *(unit.name for unit in design.units)]
+    for index, (layer, unit) in enumerate(zip(design.network.layers, design.layers, strict=True)):
+        repeats, fold = design.network.repeats(index), unit.fold
+        weights = f" x {layer.weight_type}" if isinstance(layer, MatVec) else ""
+        row = LayerRow(
+            unit.name,
+            "MVTU" if fold else type(layer).__name__,
+            layer.origin,
+            f"{layer.in_len} > {layer.out_len}" + (f" ({repeats}x)" if repeats > 1 else ""),
+            f"{layer.in_type}{weights} > {layer.out_type}",
+            fold.pe if fold else None,
+            fold.simd if fold else None,
+            unit.cycles,
+        )
+        if timing and timing.cycles_per_frame and unit.name in timing.moved and not timing.failure:
+            span = timing.frames * timing.cycles_per_frame
+            moved = max(timing.moved[inputs[design.units.index(unit)]], timing.moved[unit.name])
+            busy = min(timing.fired.get(unit.name, moved) / span, 1)
+            blocked = min(timing.blocked[unit.name] / span, 1 - busy)
+            row = replace(row, busy=busy, blocked=blocked, starved=1 - busy - blocked)
+        rows.append(row)
+    return rows
+
+
+def lane_use(design: Design, cycles_per_frame: int | None) -> float | None:
+    """The share of all lanes' cycles that multiply a real weight."""
+    network, lanes, work = design.network, 0, 0
+    for index, fold in design.options.folds.items():
+        layer = network.layers[index]
+        lanes += fold.pe * fold.simd
+        work += network.repeats(index) * layer.in_len * layer.out_len
+    return work / lanes / cycles_per_frame if lanes and cycles_per_frame else None

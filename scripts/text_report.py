@@ -1,0 +1,74 @@
+"""What the command line prints."""
+
+from collections.abc import Sequence
+
+from popcheck.scripts.report import LayerRow, Report
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """The first `left` columns are set to the left, and the others to the right."""
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if at < left else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def layer_cells(layers: Sequence[LayerRow]) -> list[list[object]]:
+    """A header, then a row for each layer. The shares are left out where none was measured."""
+    rows: list[list[object]] = [["layer", "unit", "shape", "types", "PE", "SIMD", "cycles"]]
+    measured = any(row.busy is not None for row in layers)
+    rows[0] += ["busy", "starved", "blocked"] * measured
+    for row in layers:
+        shares = [f"{share or 0:.0%}" for share in (row.busy, row.starved, row.blocked)] * measured
+        rows.append(
+            [row.name, row.kind, row.shape, row.types, row.pe, row.simd, row.cycles, *shares]
+        )
+    return rows
+
+
+def verdict(report: Report) -> str:
+    if not report.passed:
+        return f"FAILED: {report.model}: {report.first_failure or 'outputs are missing'}"
+    sources = "source = " if "source_mismatch" in report.checks else ""
+    ties = f", apart from {report.source_ties} float ties in the source" * bool(report.source_ties)
+    return f"PASSED: {report.model}: {sources}model = RTL on {report.frames:,} frames{ties}"
+
+
+def facts(report: Report) -> dict[str, str]:
+    found = {}
+    if report.cycles_per_frame:
+        rate = f"{report.cycles_per_frame:,} cycles a frame"
+        rate += f" (predicted {report.predicted_cycles_per_frame:,})"
+        rate += f", set by {report.bottleneck}" * bool(report.bottleneck)
+        rate += f"; lanes {report.lane_use:.0%} used" if report.lane_use else ""
+        found["rate"] = rate
+    if report.latency_cycles:
+        found["latency"] = f"{report.latency_cycles:,} cycles"
+    if report.accuracies:
+        found["accuracy"] = ", ".join(f"{k} {v:.2%}" for k, v in report.accuracies.items())
+    if report.runs:
+        more = sum(run["cycles"] for run in report.runs) - report.cycles
+        found["checked"] = (
+            f"{report.cycles:,} cycles of data in {report.sim_seconds:.1f} s, {more:,} of other "
+            f"runs ({report.simulator}, {report.mode}, seed {report.seed})"
+        )
+    if report.mismatches:
+        found["wrong"] = f"{report.mismatches:,} of {report.frames:,} frames at the output"
+    if report.source_mismatches:
+        found["source"] = f"differs from the model on {report.source_mismatches:,} frames"
+    return found
+
+
+def text(report: Report) -> str:
+    lines = [table(layer_cells(report.layers), left=4), ""] if report.layers else []
+    lines += [f"{name:9}{fact}" for name, fact in facts(report).items()]
+    lines += [f"warning: {warning}" for warning in report.warnings]
+    lines += ["", verdict(report)]
+    if report.replay:
+        lines.append(f"Replay with waves: {report.replay}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The bench: stream components, checks, stimulus and the simulator launcher."""

@@ -1,0 +1,32 @@
+"""The cocotb test that performs a job's runs. `popcheck.tb.jobs` starts it."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.triggers import Timer
+
+from popcheck.tb.runs import perform
+from popcheck.tb.samplers import Burst, Lockstep
+
+
+@cocotb.test()
+async def every_run_equals_the_model(dut: Any) -> None:
+    """Each run has its own watchdog, in cycles. The parent reads the outcomes, good or bad."""
+    folder = Path(str(cocotb.plusargs["popcheck_job"]))
+    # The parent process wrote this a moment ago, in a folder that only this user can open.
+    stations, runs = pickle.loads((folder / "job").read_bytes())
+    done = np.load(folder / "progress.npy", mmap_mode="r+")
+    await Timer(1, "step")
+    outcomes = []
+    for index, run in enumerate(runs):
+        kind = Lockstep if run.mode == "lockstep" else Burst
+        sampler = kind(dut[f"station{run.station}"], stations[run.station])
+
+        def progress(frames: int, index: int = index) -> None:
+            done[index] = frames
+
+        outcomes.append(await perform(run, stations[run.station], sampler, progress))
+    (folder / "outcomes").write_bytes(pickle.dumps(outcomes))

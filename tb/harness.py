@@ -1,0 +1,109 @@
+"""Write the simulation's top level: each station's module, wired to the transactors in hdl/."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from popcheck.rtl.generate.streams import ceil_div
+from popcheck.rtl.generate.units import dot_type
+from popcheck.rtl.generate.verilog import instance
+from popcheck.tb.stations import Probe, Station
+
+HARNESS = "popcheck_harness"
+LONGEST_BLOCK = 2**15
+_BLOCK_BYTES = 2**23
+_ENDING = """`ifdef VERILATOR
+  bit present /* verilator public_flat_rd */ = 1'b1;  // lets VPI find this scope
+`else
+  string waves;
+  initial if ($value$plusargs("popcheck_waves=%s", waves)) begin
+    $dumpfile(waves);
+    $dumpvars;
+  end
+`endif
+endmodule
+"""
+
+
+def block_cycles(station: Station) -> int:
+    """As long a block as keeps its trace in the processor's cache."""
+    bits = [link.bits for link in station.links] + [port.bits for port in station.weights]
+    size = sum(8 * ceil_div(each, 64) + 4 for each in bits)
+    size += sum(probe.fold.pe * kind.itemsize for probe in station.probes for kind in logged(probe))
+    return min(LONGEST_BLOCK, 1 << max(_BLOCK_BYTES // size, 64).bit_length() - 1)
+
+
+def logged(probe: Probe) -> tuple[np.dtype[Any], np.dtype[Any]]:
+    """The types in which a PE's popcount and accumulator are recorded."""
+    dot, total = dot_type(probe.layer, probe.fold), probe.layer.sum_type
+    extreme = [-(2 ** (kind.bits - 1)) if total.signed else kind.hi for kind in (dot, total)]
+    return np.min_scalar_type(extreme[0]), np.min_scalar_type(extreme[1])
+
+
+def source_names(station: Station) -> list[str]:
+    return ["s_axis", *(port.port for port in station.weights)]
+
+
+def harness_files(stations: Sequence[Station]) -> dict[str, str]:
+    files = {path.name: path.read_text() for path in sorted(Path(__file__).parent.glob("hdl/*.sv"))}
+    modules = [_station(f"popcheck_station{i}", station) for i, station in enumerate(stations)]
+    top = [f"  popcheck_station{i} station{i} ();\n" for i in range(len(stations))]
+    files[f"{HARNESS}.sv"] = "".join([*modules, f"module {HARNESS};\n", *top, _ENDING])
+    return files
+
+
+def _station(name: str, station: Station) -> str:
+    cycles, output = block_cycles(station), station.links[-1]
+    clock = {"clk": "clock.clk", "cycle": "clock.cycle"}
+    pins = {"clk": "clock.clk", "rst_n": "rst_n"}
+    body = [
+        "  bit rst_n /* verilator public_flat_rw */ = 1'b0;",
+        "  bit manual /* verilator public_flat_rw */ = 1'b0;",
+        f"  wire [{output.bits - 1}:0] m_axis_tdata;",
+        "  wire m_axis_tvalid, m_axis_tlast;",
+        "  popcheck_tb_clock clock ();",
+    ]
+    widths = [station.links[0].bits, *(port.bits for port in station.weights)]
+    for port, bits in zip(source_names(station), widths, strict=True):
+        wires = clock | {"rst_n": "rst_n", "manual": "manual", "ready": f"{port}_tready"}
+        body.append(f"  wire {port}_tready;")
+        body.append(instance("popcheck_tb_source", port, {"DATA_W": bits, "CYCLES": cycles}, wires))
+        pins |= {f"{port}_{signal}": f"{port}.{signal}" for signal in ("tdata", "tvalid")}
+        pins[f"{port}_tready"] = f"{port}_tready"
+    wires = clock | {"manual": "manual"} | {s: f"m_axis_t{s}" for s in ("data", "valid", "last")}
+    sizes = {"DATA_W": output.bits, "CYCLES": cycles}
+    body.append(instance("popcheck_tb_sink", "m_axis", sizes, wires))
+    pins |= {f"m_axis_{signal}": f"m_axis_{signal}" for signal in ("tdata", "tvalid")}
+    pins["m_axis_tready"] = "m_axis.tready"
+    if station.tlast:
+        pins["m_axis_tlast"] = "m_axis_tlast"
+    else:
+        body.append("  assign m_axis_tlast = 1'b0;")
+    body.append(instance(station.module, "dut", station.parameters, pins))
+    for index, link in enumerate(station.links):
+        wires = clock | {"rst_n": "rst_n", "tlast": "m_axis_tlast" if link is output else "1'b0"}
+        for signal in ("tdata", "tvalid", "tready"):
+            port = f"{'m' if link is output else 's'}_axis_{signal}"
+            wires[signal] = f"dut.{link.wires}_{signal}" if link.wires else pins[port]
+        sizes = {"DATA_W": link.bits, "CYCLES": cycles}
+        body.append(instance("popcheck_tb_link_probe", f"link{index}", sizes, wires))
+    body += [_probe(f"pes{index}", probe, cycles) for index, probe in enumerate(station.probes)]
+    return "\n".join([f"module {name};", *body, "endmodule\n\n"])
+
+
+def _probe(name: str, probe: Probe, cycles: int) -> str:
+    dot, total = (8 * kind.itemsize for kind in logged(probe))
+    sizes = {"PE": probe.fold.pe, "DOT_W": dot, "ACC_W": total, "CYCLES": cycles}
+    fire, pe = f"dut.{probe.path}fire", f"dut.{probe.path}gen_pe[pe]"
+    sign = "$signed" if probe.layer.sum_type.signed else "$unsigned"
+    row = f"{name}.count * {probe.fold.pe} + pe"
+    wires = {"clk": "clock.clk", "cycle": "clock.cycle", "fire": fire}
+    return f"""{instance("popcheck_tb_pe_probe", name, sizes, wires)}
+  for (genvar pe = 0; pe < {probe.fold.pe}; pe++) begin : gen_{name}
+    always @(posedge clock.clk) if ({fire}) begin
+      {name}.dots.words[{row}] = {dot}'({sign}({pe}.dot)) + {dot}'({pe}.carry);
+      {name}.totals.words[{row}] = {total}'({sign}({pe}.total));
+    end
+  end"""

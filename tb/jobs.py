@@ -1,0 +1,102 @@
+"""Share runs out among simulator processes, watch them, and bring back their outcomes."""
+
+import os
+import pickle
+import re
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+
+from popcheck.tb.runs import Outcome, Run
+from popcheck.tb.simulator import Build, launch
+from popcheck.tb.stations import Station
+from popcheck.tb.trace import Failure
+
+Progress = Callable[[float], None]  # told the share of the work that is done
+_WORTH_A_PROCESS = 200_000  # in units of `_cost`: what starting one takes
+_LOCKSTEP_COST = 30
+_SILENT_SECONDS = 600  # without a frame, after which a simulator counts as hung
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cost(run: Run, station: Station) -> float:
+    """Roughly, in microseconds."""
+    lanes = sum(probe.fold.pe * (8 + probe.fold.simd / 8) for probe in station.probes)
+    per_cycle = 0.1 + lanes / 2000 + sum(20 + link.bits / 4 for link in station.links) / 2000
+    return (
+        len(run.frames) * station.cycles * (per_cycle + _LOCKSTEP_COST * (run.mode == "lockstep"))
+    )
+
+
+def perform_all(
+    built: Build,
+    stations: Sequence[Station],
+    runs: Sequence[Run],
+    rtl: Path,
+    work: Path,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[list[Outcome], list[list[int]]]:
+    """Each run's outcome, and which runs each process had. Memory images are read from `rtl`.
+
+    Process n works in `work / str(n)`. A run's outcome does not depend on how many there are.
+    """
+    costs = np.array([_cost(run, stations[run.station]) for run in runs])
+    slow = 1 if built.simulator.name == "verilator" else 1000
+    count = min(workers or cores(), len(runs), 1 + int(slow * costs.sum() // _WORTH_A_PROCESS))
+    shares: list[list[int]] = [[] for _ in range(count)]
+    for index in np.argsort(-costs, kind="stable").tolist():
+        min(shares, key=lambda share: costs[share].sum()).append(index)
+    shares = [sorted(share) for share in shares]
+    frames = np.array([max(len(run.frames), 1) for run in runs])
+    with ExitStack() as stack:
+        processes, counters = [], []
+        for number, share in enumerate(shares):
+            folder = work / str(number)
+            folder.mkdir(parents=True)
+            (folder / "job").write_bytes(pickle.dumps((stations, [runs[i] for i in share])))
+            np.save(folder / "progress.npy", np.zeros(len(share), np.int64))
+            counters.append(np.load(folder / "progress.npy", mmap_mode="r"))
+            plusargs = [f"+popcheck_job={folder}", f"+popcheck_transfer={folder / 'transfer'}"]
+            job = launch(built, "popcheck.tb.bench_cases", folder, rtl, runs[0].seed[0], plusargs)
+            processes.append(stack.enter_context(job))
+        order, seen, heard = np.concatenate(shares), -1.0, time.monotonic()
+        for process in processes:
+            while process.poll() is None and time.monotonic() - heard < _SILENT_SECONDS:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.02)
+                done = float(np.concatenate(counters) / frames[order] @ costs[order] / costs.sum())
+                if done != seen:
+                    seen, heard = done, time.monotonic()
+                    if progress:
+                        progress(min(done, 1.0))
+    outcomes: dict[int, Outcome] = {}
+    for number, (share, process) in enumerate(zip(shares, processes, strict=True)):
+        found = _outcomes(work / str(number), len(share), process.returncode)
+        outcomes |= dict(zip(share, found, strict=True))
+    return [outcomes[index] for index in range(len(runs))], shares
+
+
+def _outcomes(folder: Path, count: int, status: int) -> list[Outcome]:
+    log, stored = (folder / "log").read_text(errors="replace"), folder / "outcomes"
+    outcomes: list[Outcome] = [Outcome() for _ in range(count)]
+    if stored.exists() and not status:
+        outcomes = pickle.loads(stored.read_bytes())  # by our own child, in our private folder
+    else:
+        ending = log.strip()[-1500:] or f"exit status {status}"
+        outcomes[0].failure = Failure("simulator", expected="a finished run", actual=ending)
+    # Simulators only warn of a missing or short image, and go on with whatever the memory holds.
+    if complaint := re.search(r"^.*\$readmem.*$", log, re.MULTILINE):
+        layer = re.search(r"\b(layer\d+)_\w+\.hex", complaint[0])
+        name = layer[1] if layer else None
+        outcomes[0].failure = Failure(
+            "memory_image", name, expected="a whole image", actual=complaint[0]
+        )
+    return outcomes

@@ -1,0 +1,83 @@
+"""What the samplers record, and what the checks say about it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from popcheck.model.datatypes import Bools, Ints
+from popcheck.rtl.generate.streams import Beats
+
+VALID, READY, LAST, RESET, UNKNOWN = 1, 2, 4, 8, 16
+
+Snapshot = dict[str, dict[int, int]]  # for each signal, its value in the cycles in which it has one
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTrace:
+    """A stream's pins. A cycle that has no row repeats the row before, and has no handshake."""
+
+    cycle: Ints
+    flags: NDArray[np.uint8]
+    data: Beats
+
+    def where(self, mask: int, wanted: int) -> Bools:
+        rows: Bools = self.flags & mask == wanted
+        return rows
+
+    @property
+    def offered(self) -> Bools:
+        return self.where(VALID | RESET, VALID)
+
+    @property
+    def taken(self) -> Bools:
+        return self.where(VALID | READY | RESET, VALID | READY)
+
+    def __getitem__(self, rows: slice) -> "LinkTrace":
+        return LinkTrace(self.cycle[rows], self.flags[rows], self.data[rows])
+
+    def after(self, earlier: "LinkTrace | None") -> "LinkTrace":
+        """A copy that starts with the last row of the block before."""
+        parts = [earlier[-1:], self] if earlier else [self]
+        return LinkTrace(
+            np.concatenate([part.cycle for part in parts]),
+            np.concatenate([part.flags for part in parts]),
+            np.concatenate([part.data for part in parts]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PeTrace:
+    """Each cycle in which an MVTU fires: what every PE added, and its accumulator after that."""
+
+    cycle: Ints
+    dots: Ints  # cycles x PE
+    totals: Ints
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The first thing that a check found wrong. `cycle` counts from the run's reset."""
+
+    check: str
+    layer: str | None = None
+    frame: int | None = None
+    channel: int | None = None
+    cycle: int | None = None
+    expected: float | str | None = None
+    actual: float | str | None = None
+    run: str | None = None
+    around: Snapshot = field(default_factory=dict, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        places = {"frame": self.frame, "channel": self.channel, "cycle": self.cycle}
+        where = [self.layer] if self.layer else []
+        where += [f"{name} {value}" for name, value in places.items() if value is not None]
+        place = f" at {', '.join(where)}" if where else ""
+        run = f" of run '{self.run}'" if self.run else ""
+        return f"{self.check} failed{place}{run}: expected {self.expected}, got {self.actual}"
+
+
+def earliest(failures: list[Failure | None]) -> Failure | None:
+    """Of those in the same cycle, the first listed."""
+    return min(filter(None, failures), key=lambda failure: failure.cycle or 0, default=None)
