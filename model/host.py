@@ -8,6 +8,16 @@ import numpy as np
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError
 
+
+def _products(x: Array, weights: Array) -> Array:
+    """Summed one term at a time, since a library's order, and so its rounding, varies with size."""
+    runs = x.reshape(len(x), x.shape[1] // len(weights), len(weights))
+    sums: Array = runs[..., :1] * weights[0]
+    for column in range(1, len(weights)):
+        sums += runs[..., column, None] * weights[column]
+    return sums.reshape(len(x), runs.shape[1] * weights.shape[1])
+
+
 # Each takes frames x values and the step's operand, which broadcasts over the values.
 OPS: dict[str, Callable[[Array, Array], Array]] = {
     "float32": lambda x, _: x.astype(np.float32, copy=False),
@@ -32,6 +42,10 @@ OPS: dict[str, Callable[[Array, Array], Array]] = {
     "sign": lambda x, level: (x >= level).view(np.int8) * np.int8(2) - np.int8(1),
     # 1 from the operand upwards, else 0
     "reaches": lambda x, level: (x >= level).view(np.int8),
+    # 1 where equal to the operand, else 0; a value whose operand is negative passes through
+    "one_hot": lambda x, category: np.where(category < 0, x, x == category),
+    # each run of values times the operand, which is a matrix of run length x outputs
+    "products": _products,
     # reorder, repeat or drop values
     "take": lambda x, index: x.take(index, axis=1),
     # constants after the last value
