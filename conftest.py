@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from popcheck.scripts import tools
+
 collect_ignore = ["src"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -13,6 +15,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--sim", choices=("verilator", "icarus"), default="verilator")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
@@ -30,3 +33,14 @@ def shared():
         stop = pytest.fail if os.environ.get("POPCHECK_REQUIRE_DATA") else pytest.skip
         stop("POPCHECK_DATA does not name the folder of public models and data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def sim(request):
+    """The simulator's name."""
+    return request.config.getoption("--sim")
+
+
+@pytest.fixture(scope="session")
+def simulator(sim):
+    return tools.simulator(sim)
