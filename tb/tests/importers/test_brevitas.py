@@ -1,7 +1,10 @@
 """Real Brevitas modules, compared with their export and with themselves."""
 
 import copy
+import json
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import brevitas.nn as qnn
 import numpy as np
@@ -178,3 +181,11 @@ def test_both_of_pytorchs_exporters_give_the_same_scores(case, tmp_path):
 
     assert other.sources[0].compare(other.network, X).mismatches == 0
     np.testing.assert_array_equal(other.network.predict(X)[0], model.network.predict(X)[0])
+
+
+@pytest.mark.slow
+def test_the_example_trains_exports_and_verifies(tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/brevitas_digits.py"))
+
+    assert example["main"](tmp_path) == 0
+    assert json.loads((tmp_path / "report.json").read_text())["accuracy"] > 0.9
