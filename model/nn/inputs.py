@@ -7,7 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
+from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
 from popcheck.model.errors import InputError
 from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
 from popcheck.model.nn.quant import straight_through
@@ -24,10 +24,12 @@ class Thermometer(Exportable):
     """One bit for each threshold that an input has reached. A tie counts.
 
     `thresholds` is a list that all inputs share, or an array of bits x `shape`. The bits multiply
-    the first axis: 3 thresholds turn 1 x 28 x 28 into 3 x 28 x 28.
+    the first axis: 3 thresholds turn 1 x 28 x 28 into 3 x 28 x 28. A threshold of infinity is
+    left out, so inputs can differ in their number of bits; the output is then flat.
     """
 
     thresholds: Tensor
+    reads: Tensor  # the input behind each bit
 
     def __init__(
         self, shape: int | tuple[int, ...], thresholds: ArrayLike, out_type: DataType = BIPOLAR
@@ -40,8 +42,14 @@ class Thermometer(Exportable):
             raise InputError(f"a thermometer gives BINARY or BIPOLAR bits, not {out_type}")
         if cuts.ndim == 1:
             cuts = cuts.reshape(-1, *[1] * len(self.shape))
-        self.register_buffer("thresholds", _spread(cuts, (len(cuts), *self.shape), "thresholds"))
-        self.out_shape = (len(cuts) * self.shape[0], *self.shape[1:])
+        every = _spread(cuts, (len(cuts), *self.shape), "thresholds").flatten()
+        kept = (every != torch.inf).nonzero()[:, 0]
+        if not len(kept):
+            raise InputError("a thermometer has no thresholds; check that the inputs vary")
+        self.register_buffer("thresholds", every[kept])
+        self.register_buffer("reads", kept % prod(self.shape))
+        whole = len(kept) == len(every)
+        self.out_shape = (len(cuts) * self.shape[0], *self.shape[1:]) if whole else (len(kept),)
         self.out_type = out_type
 
     @property
@@ -49,7 +57,7 @@ class Thermometer(Exportable):
         return self.shape
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.float().reshape(len(x), 1, *self.shape)
+        x = x.float().flatten(1).T.contiguous().index_select(0, self.reads).T
         bits = (x >= self.thresholds).float()
         if self.out_type.bipolar:
             bits = bits.mul_(2).sub_(1)
@@ -58,18 +66,38 @@ class Thermometer(Exportable):
         return bits.reshape(len(x), *self.out_shape)
 
     def export(self, into: Export) -> None:
-        cuts = to_numpy(self.thresholds).reshape(len(self.thresholds), -1)
-        if not into.head:
-            margin = np.maximum(np.ptp(cuts, axis=0), np.abs(cuts).max(0)) / len(cuts) + 1e-3
-            into.span = cuts.min(0) - margin, cuts.max(0) + margin
+        cuts, reads = to_numpy(self.thresholds), to_numpy(self.reads)
+        if into.span is None:
+            margin = np.abs(cuts) / 2 + 0.5
+            low, high = np.zeros((2, len(into.order)))
+            low[reads] = high[reads] = cuts
+            np.minimum.at(low, reads, cuts - margin)
+            np.maximum.at(high, reads, cuts + margin)
+            into.span = low, high
         into.host("float32")
-        if len(self.thresholds) > 1:
-            into.host("take", np.tile(into.order, len(self.thresholds)))
-        else:
-            into.reorder(np.arange(prod(self.shape)))
-        into.host("sign" if self.out_type.bipolar else "reaches", cuts.ravel())
+        if not np.array_equal(into.order[reads], np.arange(len(into.order))):
+            into.host("take", into.order[reads])
+        into.host("sign" if self.out_type.bipolar else "reaches", cuts)
         into.shape, into.dtype = self.out_shape, self.out_type
         into.order = np.arange(prod(self.out_shape))
+
+
+def quantile_thresholds(x: Array, bits: int) -> Array:
+    """Up to `bits` thresholds for each input, which cut the frames `x` into equal parts.
+
+    An input that is mostly at its least value spends them on the rest. One with few distinct values
+    gets fewer, and infinity fills the gaps.
+    """
+    require_positive(bits=bits)
+    cuts = np.full((bits, x[0].size), np.inf, np.float32)
+    for at, column in enumerate(x.reshape(len(x), -1).T):
+        values = np.sort(column.astype(np.float32))
+        rest = values[values > values[0]]
+        start = 0 if len(rest) * (bits + 1) <= len(values) * bits else 1
+        picks = np.arange(start, bits + start) * len(rest) // (bits + start)
+        found = np.unique(rest[picks]) if len(rest) else rest
+        cuts[: len(found), at] = found
+    return cuts.reshape(bits, *x.shape[1:])
 
 
 class Uniform(Exportable):
@@ -104,7 +132,7 @@ class Uniform(Exportable):
 
     def export(self, into: Export) -> None:
         low, gain = to_numpy(self.low).ravel(), to_numpy(self.gain).ravel()
-        if not into.head:
+        if into.span is None:
             into.span = low, low + self.out_type.hi / gain
         into.reorder(np.arange(prod(self.shape)))
         into.host("float32")

@@ -1,8 +1,8 @@
 """Neuron equivalents (NEQs): small differentiable graphs that each equal one truth table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers import Lut
 from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
 from popcheck.model.nn.quant import Norm, check_activation, quantize, straight_through
-from popcheck.model.nn.wiring import Choice, make_wiring
+from popcheck.model.nn.wiring import Choice, WiringSearch, make_wiring
 
 _ENUMERATED = 2**22  # neurons x addresses at a time
 
@@ -36,9 +36,12 @@ class NeqLayer(Exportable):
     - `in_bits`: the width of the inputs, which are unsigned, or bipolar if one bit wide.
     - `fan_in`: how many inputs a neuron reads; by default as many as `block` takes. A list gives
       the width of each instead, and a narrow one takes the top bits of its input.
+    - `wiring`: random, local, an array of input numbers, or learned (see `narrow_wiring`).
     - `share`: this many neighbouring neurons read the same inputs and sit in one block.
     - `spread`: allow a table that needs several blocks. `blocks` is the layer's cost.
     """
+
+    wiring: Tensor  # blocks x wires
 
     def __init__(
         self,
@@ -70,7 +73,10 @@ class NeqLayer(Exportable):
         self.blocks = each * (neurons // share)
         table_bits = (neurons << self.address_bits) * out_type.bits
         at_most(table_bits, limits.LAYER_TABLE_BITS, "table bits", "use fewer neurons or inputs")
-        self.wiring = make_wiring(wiring, inputs, neurons // share, len(self.widths))
+        wires = len(self.widths)
+        self.register_buffer("wiring", make_wiring(wiring, inputs, neurons // share, wires))
+        learned = isinstance(wiring, str) and wiring == "learned"
+        self.search = WiringSearch(inputs, neurons, wires, share, out_type) if learned else None
 
     @property
     def in_shape(self) -> tuple[int, ...]:
@@ -80,19 +86,16 @@ class NeqLayer(Exportable):
         """Frames x neurons x wires, each from -1 to 1, to frames x neurons before the quantizer."""
         raise NotImplementedError
 
-    def codes(self, x: Tensor) -> Tensor:
-        """The inputs' unsigned codes, as inputs x frames: a wire is then a contiguous row."""
-        x = x.detach().flatten(1)
-        if x.shape[1] != self.inputs:
-            raise InputError(f"takes {self.inputs} values but gets {x.shape[1]}")
-        codes = (x > 0).view(torch.uint8) if self.in_bits == 1 else x.int()
-        return codes.T.contiguous()
+    def start_from(self, weights: Tensor, bias: Tensor) -> None:
+        """Begin as this linear function of the wires, if the neuron can."""
 
-    def addresses(self, codes: Tensor, index: Tensor) -> Tensor:
-        """Neurons x frames. Wire 0 is in the lowest bits."""
+    def addresses(self, x: Tensor) -> Tensor:
+        """Neurons x frames, so that each wire is a contiguous row. Wire 0 is in the lowest bits."""
+        x = x.detach()
+        codes = ((x > 0).view(torch.uint8) if self.in_bits == 1 else x.int()).T.contiguous()
         codes = codes if self.address_bits <= 8 else codes.int()
-        address = codes.new_zeros(len(index), codes.shape[1])
-        for wire, width, offset in zip(index.T, self.widths, self.offsets, strict=True):
+        address = codes.new_zeros(len(self.wiring), len(x))
+        for wire, width, offset in zip(self.wiring.T, self.widths, self.offsets, strict=True):
             code = codes.index_select(0, wire)
             if width < self.in_bits:
                 code >>= self.in_bits - width
@@ -104,34 +107,41 @@ class NeqLayer(Exportable):
 
     def wire_values(self) -> Tensor:
         """What `respond` sees on each wire at each address."""
-        address = torch.arange(2**self.address_bits, device=self.wiring.index.device)
+        address = torch.arange(2**self.address_bits, device=self.wiring.device)
         tops = [2**width - 1 for width in self.widths]
         wires = zip(tops, self.offsets, strict=True)
         return torch.stack([(address >> at & top) * 2 / top - 1 for top, at in wires], 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        index = self.wiring.current()
-        values = self.wire_values()[self.addresses(self.codes(x), index).T]
-        if torch.is_grad_enabled():
-            route: Callable[..., Tensor] = _Route.apply
-            values = straight_through(values, route(x, self.wiring.scores, self, index))
+        x = x.flatten(1)
+        if x.shape[1] != self.inputs:
+            raise InputError(f"takes {self.inputs} values but gets {x.shape[1]}")
+        if self.search is not None and not self.search.finished:
+            return self.search.forward(x)
+        return self.fire(x)
+
+    def fire(self, x: Tensor) -> Tensor:
+        """Frames x inputs to frames x neurons, through the wiring."""
+        values = self.wire_values()[self.addresses(x).T]
+        if x.requires_grad:
+            wires = x[:, self.each_neuron(self.wiring)]
+            values = straight_through(values, wires / (2**self.in_bits - 1))
         return quantize(self.respond(values), self.out_type)
 
-    def send_back(
-        self, x: Tensor, index: Tensor, wires: Callable[[Any], Tensor], error: Tensor
-    ) -> tuple[Tensor | None, Tensor | None]:
-        """Gradients of `x` and of the wiring, from `wires(frames)`: neurons x wires x frames."""
-
-        def by_block(frames: Any) -> Tensor:
-            each = wires(frames)
-            return each if self.share == 1 else torch.unflatten(each, 0, (-1, self.share)).sum(1)
-
-        rows, to_x = x.detach().flatten(1).T, None
-        if x.requires_grad:
-            to_x = error.new_zeros(rows.shape)
-            to_x.index_add_(0, index.flatten(), by_block(slice(None)).flatten(0, 1))
-            to_x = (to_x / (2**self.in_bits - 1)).T.reshape(x.shape)
-        return to_x, self.wiring.learn(rows, error, by_block)
+    @torch.no_grad()
+    def narrow(self, progress: float) -> None:
+        if self.search is None or self.search.finished:
+            return
+        self.search.narrow(progress)
+        if self.search.finished:
+            index, weights, bias = self.search.found()
+            # The strongest input goes to the widest wire.
+            wires = torch.tensor(self.widths).argsort(descending=True, stable=True).argsort()
+            self.wiring.copy_(index[:: self.share, wires])
+            if self.search.lowest >= 0:  # `respond` sees -1 to 1, and the search saw the codes
+                weights = weights * (2**self.in_bits - 1) / 2
+                bias = bias + weights.sum(1)
+            self.start_from(weights[:, wires], bias)
 
     @torch.no_grad()
     def tables(self) -> Tensor:
@@ -148,10 +158,16 @@ class NeqLayer(Exportable):
         return quantize(torch.cat(real), self.out_type).T
 
     def export(self, into: Export) -> None:
+        if self.search is not None and not self.search.finished:
+            raise InputError("is still learning its wiring; end with narrow_wiring(module, 1)")
+        self.export_wired(into)
+
+    def export_wired(self, into: Export) -> None:
+        """Export with the wiring as it stands."""
         dtype = into.integers(self.inputs)
         if dtype.bits != self.in_bits or (dtype.lo < 0 and dtype != BIPOLAR):
             raise InputError(f"takes unsigned inputs of in_bits = {self.in_bits}, but gets {dtype}")
-        first = into.order[to_numpy(self.each_neuron(self.wiring.current()))] * self.in_bits
+        first = into.order[to_numpy(self.each_neuron(self.wiring))] * self.in_bits
         bits = [
             first[:, wire] + bit
             for wire, width in enumerate(self.widths)
@@ -163,20 +179,14 @@ class NeqLayer(Exportable):
         into.add(layer, (self.neurons,))
 
 
-class _Route(torch.autograd.Function):
-    """Zeros on every wire, whose gradient goes back to the inputs and to the wiring."""
+def narrow_wiring(module: nn.Module, progress: float) -> None:
+    """Advance the search for learned wiring. Call it before each step, with 0 rising to 1.
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, _: Tensor | None, layer: NeqLayer, index: Tensor) -> Tensor:
-        ctx.save_for_backward(x, index)
-        ctx.layer = layer
-        return torch.zeros(len(x), layer.neurons, len(layer.widths), device=x.device)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        wires, error = gradients[0].permute(1, 2, 0), gradients[0].abs().sum((1, 2))
-        x, index = ctx.saved_tensors
-        return *ctx.layer.send_back(x, index, lambda at: wires[:, :, at], error), None, None
+    At 1 the wiring is fixed, and the neurons themselves begin to train.
+    """
+    for layer in module.modules():
+        if isinstance(layer, NeqLayer):
+            layer.narrow(progress)
 
 
 class DotLut(NeqLayer):
@@ -190,6 +200,15 @@ class DotLut(NeqLayer):
         self.weight = nn.Parameter(torch.randn(neurons, fan_in) / fan_in**0.5)
         self.bias = None if norm else nn.Parameter(torch.zeros(neurons))
         self.norm = Norm(neurons) if norm else None
+
+    def start_from(self, weights: Tensor, bias: Tensor) -> None:
+        self.weight.copy_(weights)
+        if self.bias is not None:
+            self.bias.copy_(bias)
+        elif self.norm is not None and self.search is not None:
+            self.norm.load_state_dict(self.search.norm.state_dict())
+            self.norm.running_mean.copy_(self.norm.bias - bias)
+            self.norm.running_var.copy_(self.norm.weight.abs_().square())
 
     def respond(self, x: Tensor) -> Tensor:
         # One wire at a time: the order of a library's sum, and so its rounding, varies with shape.
@@ -223,10 +242,8 @@ class ModuleLut(NeqLayer):
             )
         return real.reshape(x.shape[:2])
 
-    def forward(self, x: Tensor) -> Tensor:
-        if self.training:
-            return super().forward(x)
-        return self.tables().gather(1, self.addresses(self.codes(x), self.wiring.current())).T
+    def fire(self, x: Tensor) -> Tensor:
+        return super().fire(x) if self.training else self.tables().gather(1, self.addresses(x)).T
 
     def export(self, into: Export) -> None:
         # A module that mixes neurons or frames has no table, and the look-up would hide that.

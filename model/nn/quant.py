@@ -46,12 +46,17 @@ class Norm(nn.BatchNorm1d):
     mode spells the two out.
     """
 
+    running_mean: Tensor
+    running_var: Tensor
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The scale and the shift of eval mode."""
+        scale = self.weight / torch.sqrt(self.running_var + self.eps)
+        return scale, self.bias - self.running_mean * scale
+
     def forward(self, x: Tensor) -> Tensor:
-        mean, variance = self.running_mean, self.running_var
-        assert mean is not None and variance is not None
         if self.training and x.numel() > self.num_features:
+            mean, variance = self.running_mean, self.running_var
             return nn.functional.batch_norm(x, mean, variance, self.weight, self.bias, True)
-        scale = self.weight / torch.sqrt(variance + self.eps)
-        shift = self.bias - mean * scale
-        shape = (-1,) + (1,) * (x.ndim - 2)
+        (scale, shift), shape = self.folded(), (-1,) + (1,) * (x.ndim - 2)
         return x * scale.view(shape) + shift.view(shape)
