@@ -29,6 +29,8 @@ from popcheck.model.errors import InputError
 
 SimName = Literal["verilator", "icarus"]
 _KEPT_BUILDS = 400
+_COCOTB_LIBRARY = "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator"
+_HDL = Path(__file__).parent / "hdl"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Sources:
     public: bool = False  # VPI reaches every signal, which is slower
     optimise: bool = True  # spend compile time on speed
     waves: bool = False
+    main: str = ""  # one of `headers`: a C++ program to run instead of cocotb
 
 
 class CompileError(Exception):
@@ -92,7 +95,8 @@ def started(
 
 def build(simulator: Simulator, sources: Sources) -> Build:
     commands = (_verilator if simulator.name == "verilator" else _icarus)(simulator, sources)
-    files = {**sources.headers, **sources.files}
+    recipe = {name: (_HDL / name).read_text() for name in ("build.mk", "prelude.h")}
+    files = {**sources.headers, **sources.files, **recipe}
     key = repr((simulator.version, version("cocotb"), commands, files)).encode()
     builds = simulator.cache / "builds"
     program = builds / hashlib.sha256(key).hexdigest()[:32]
@@ -162,17 +166,17 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         # Registers that start at zero would hide a missing reset.
         *("--x-assign", "unique", "--x-initial", "unique"),
         *("--converge-limit", "1000000", "--unroll-count", "16", "--max-num-width", "4194304"),
-        *("--output-split", "0", "--output-groups", "0", "--quiet"),
-        *("-LDFLAGS", "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator"),
+        *("--output-split", "0", "--output-split-cfuncs", "2000", "--quiet"),
+        *([] if sources.main else ["-LDFLAGS", _COCOTB_LIBRARY]),
         *(["--public-flat-rw"] if sources.public else []),
         *(["--trace-fst"] if sources.waves else []),
         *(f"-G{name}={value}" for name, value in sources.parameters.items()),
         *sources.flags,
         *_common(sources),
-        "verilator.cpp",
+        f"src/{sources.main}" if sources.main else "verilator.cpp",
     ]
-    level = "-O2" if sources.optimise else "-O1"
-    return [verilate, ["make", "-j2", "-f", "Vtop.mk", f"OPT_FAST={level}", "OPT_GLOBAL=-O1"]]
+    level = os.environ.get("HOTX","-O2") if sources.optimise else "-O1"
+    return [verilate, ["make", "-j2", "-f", "src/build.mk", f"HOT={level}", "model"]]
 
 
 def _icarus(simulator: Simulator, sources: Sources) -> list[list[str]]:

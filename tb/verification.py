@@ -35,6 +35,7 @@ PORT_CHECKS = (
     "hang",
     "memory_image",
 )
+PLAIN_SUM = {"POPCHECK_PLAIN_SUM": "1"}  # stands in for the compressor tree, which simulates slowly
 _SHARD_CYCLES = 2**19  # of the data run; the cut does not depend on the number of cores
 _WAVE_CYCLES = 2000
 _TIMING_FRAMES = 10
@@ -101,7 +102,7 @@ def verify_folder(
     try:
         weights = streamed_weights(design, folder)
         layers = [layer_station(design, i, weights) for i in range(len(design.layers))]
-        sources = replace(read_sources(folder), defines={"POPCHECK_PLAIN_SUM": "1"})
+        sources = replace(read_sources(folder), defines=PLAIN_SUM)
         bench = Bench(
             [top_station(design, weights), *layers], sources, folder, _golden(design, folder)
         )

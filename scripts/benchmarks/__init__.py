@@ -1,0 +1,1 @@
+"""`popcheck benchmark`: each timing beside its peer, in one run."""
