@@ -19,8 +19,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--folding": {"metavar": "FILE", "help": "PE and SIMD for each matrix, in FINN's JSON"},
     "--argmax": {"action": "store_true", "help": "pick the label in hardware"},
     "--register-every": {"type": int, "metavar": "N", "help": "LUT layers per register (1)"},
-    "--top": {"metavar": "NAME", "help": "the top module's name (popcheck_top)"},
+    "--top": {"metavar": "NAME", "help": "the top module's name"},
     "--rtl": {"metavar": "DIR", "help": "a folder from `build`, as it now stands"},
+    "--dut": {"metavar": "FILE", "help": "a dut.toml that describes someone else's RTL"},
+    "sources": {"nargs": "+", "metavar": "FILE", "help": "Verilog, the top module's file first"},
+    "--include": {"action": "append", "metavar": "DIR", "help": "a folder of included files"},
+    "--define": {"action": "append", "metavar": "NAME[=VALUE]"},
     "--seed": {"type": int, "metavar": "S", "help": "settles all that is random (0)"},
     "--stall": {"type": float, "metavar": "P", "help": "share of cycles that a port stalls (0.2)"},
     "--sim": {"type": str.lower, "choices": ("verilator", "icarus")},
@@ -43,10 +47,15 @@ _READING = "--limit --input-scale --input-type"
 _HARDWARE = "--target-cycles --folding --argmax --register-every --top"
 _BENCH = "--seed --stall --sim --mode --waves --workers --out"
 _MVTU = "rows columns --pe --simd --weight-type --input-type --output-type --streamed --pipeline"
-# A `!` marks an option that must be given.
+# A `!` marks an option that must be given, and a `?` an argument that need not be.
+_MARKS: dict[str, dict[str, Any]] = {"!": {"required": True}, "?": {"nargs": "?"}}
 _COMMANDS = {
     "demo": ("train a small network, build it and verify it", _BENCH),
-    "verify": ("check source = model = RTL", f"model --data --rtl {_READING} {_HARDWARE} {_BENCH}"),
+    "verify": (
+        "check source = model = RTL",
+        f"model? --data --rtl --dut {_READING} {_HARDWARE} {_BENCH}",
+    ),
+    "draft": ("draft a dut.toml from ports", "sources --top --include --define --sim --out"),
     "mvtu": ("verify a bare MVTU with random weights", f"{_MVTU} --limit {_BENCH}"),
     "predict": ("run the reference model alone", f"model --data! {_READING} --out"),
     "build": ("write a relocatable RTL folder", f"model --data {_READING} {_HARDWARE} --out"),
@@ -68,8 +77,8 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, argument_default=argparse.SUPPRESS
         )
         for option in options.split():
-            required = {"required": True} if option.endswith("!") else {}
-            command.add_argument(option.rstrip("!"), **_OPTIONS[option.rstrip("!")], **required)
+            mark = _MARKS.get(option[-1], {})
+            command.add_argument(option.rstrip("!?"), **_OPTIONS[option.rstrip("!?")], **mark)
         if "--out" in options:
             command.set_defaults(out=f"popcheck_out/{name}")
     return parser

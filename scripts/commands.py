@@ -28,7 +28,17 @@ def demo(**options: Any) -> bool:
 
 
 def verify(**options: Any) -> bool:
+    if "dut" in options:
+        return _show(popcheck.verify_dut(progress=True, **options), options["out"])
+    if "model" not in options:
+        raise InputError("verify needs a MODEL, or --dut with a dut.toml")
     return _show(popcheck.verify(progress=True, **options), options["out"])
+
+
+def draft(**options: Any) -> bool:
+    path = popcheck.draft_dut(**options)
+    print(f"Say in {path} what the design computes, then give that file to `popcheck verify --dut`")
+    return True
 
 
 def mvtu(**options: Any) -> bool:

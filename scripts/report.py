@@ -47,7 +47,7 @@ class Report:
     accuracy: float | None
     accuracies: dict[str, float]  # of each source, the model and the RTL
     cycles_per_frame: int | None
-    predicted_cycles_per_frame: int
+    predicted_cycles_per_frame: int | None
     latency_cycles: int | None
     lane_use: float | None
     bottleneck: str | None

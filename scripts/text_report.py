@@ -43,7 +43,8 @@ def facts(report: Report) -> dict[str, str]:
     found = {}
     if report.cycles_per_frame:
         rate = f"{report.cycles_per_frame:,} cycles a frame"
-        rate += f" (predicted {report.predicted_cycles_per_frame:,})"
+        if report.predicted_cycles_per_frame:
+            rate += f" (predicted {report.predicted_cycles_per_frame:,})"
         rate += f", set by {report.bottleneck}" * bool(report.bottleneck)
         rate += f"; lanes {report.lane_use:.0%} used" if report.lane_use else ""
         found["rate"] = rate

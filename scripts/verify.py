@@ -35,6 +35,7 @@ from popcheck.scripts.junit import junit_xml
 from popcheck.scripts.report import Report, accuracy, lane_use, layer_rows
 from popcheck.tb.jobs import Progress
 from popcheck.tb.runs import Mode
+from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import random_frames
 from popcheck.tb.trace import Failure
 from popcheck.tb.verification import Result, Settings, verify_folder
@@ -84,9 +85,8 @@ def verify(
     report = make_report(inputs, design, result, settings, sim, warn=data is not None)
     if folder and not report.passed:
         options = {"rtl": rtl, "seed": seed, "stall": stall, "sim": sim, "mode": mode}
-        report = replace(
-            report, replay=_replay(model, data, inputs, design, folder, options | choices)
-        )
+        replay = replay_command(model, data, inputs, design, folder, options | choices)
+        report = replace(report, replay=replay)
     publish(report, folder, result.waves)
     return report
 
@@ -128,14 +128,15 @@ def cleared(out: Path | str | None, waves: bool = False) -> OutFolder | None:
     return folder
 
 
-def with_stimulus(inputs: Inputs, design: Design, seed: int, limit: int | None) -> Inputs:
+def with_stimulus(inputs: Inputs, design: Design | Station, seed: int, limit: int | None) -> Inputs:
     """Make inputs where the user gave none: in the source's units if there is one to compare."""
     if inputs.frames is not None:
         return inputs
     model, rng = inputs.model, np.random.default_rng(seed)
     count = limit or max(8, min(_OWN_FRAMES, _OWN_CYCLES // design.cycles))
     if not model.sources:
-        return replace(inputs, frames=random_frames(design.s.dtype, design.s.size, count, rng))
+        kind, size = design.network.in_type, design.network.sizes[0]
+        return replace(inputs, frames=random_frames(kind, size, count, rng))
     x = model.sources[0].sample(model.network, rng, count)
     return Inputs(model, Data(x), model.network.encode(x))
 
@@ -154,7 +155,12 @@ def progress_bar(wanted: bool) -> Iterator[Progress | None]:
 
 
 def make_report(
-    inputs: Inputs, design: Design, result: Result, settings: Settings, sim: str, warn: bool
+    inputs: Inputs,
+    design: Design | Station,
+    result: Result,
+    settings: Settings,
+    sim: str,
+    warn: bool,
 ) -> Report:
     model, data, frames = inputs.model, inputs.data, inputs.frames
     assert frames is not None
@@ -176,7 +182,8 @@ def make_report(
             place = (at.layer, at.frame, at.channel, None, at.expected, at.actual) if at else ()
             failure = replace(Failure("source_mismatch", *place), run=name)
     warning = range_warning(model.network, data.x) if data and warn else None
-    rows, rate = layer_rows(design, result.timing), result.timing.cycles_per_frame
+    rows = layer_rows(design, result.timing) if isinstance(design, Design) else []
+    rate = result.timing.cycles_per_frame
     return Report(
         passed=not failure and not result.mismatches,
         model=model.name,
@@ -195,8 +202,8 @@ def make_report(
         cycles_per_frame=rate,
         predicted_cycles_per_frame=design.cycles,
         latency_cycles=result.latency,
-        lane_use=lane_use(design, rate),
-        bottleneck=max(rows, key=lambda row: row.cycles).name,
+        lane_use=lane_use(design, rate) if isinstance(design, Design) else None,
+        bottleneck=max(rows, key=lambda row: row.cycles).name if rows else None,
         layers=rows,
         handshakes=result.handshakes,
         runs=[
@@ -223,11 +230,11 @@ def publish(report: Report, folder: OutFolder | None, waves: bytes | None = None
         folder.write(files | {"report.json": report.to_json()})
 
 
-def _replay(
+def replay_command(
     model: object,
     data: DataLike | None,
     inputs: Inputs,
-    design: Design,
+    design: Design | None,
     folder: OutFolder,
     options: Mapping[str, Any],
 ) -> str:
@@ -239,16 +246,16 @@ def _replay(
         saved[f"replay/{name}"] = content
         return folder.path / "replay" / name
 
-    if not isinstance(model, str | Path):
+    if not isinstance(model, str | Path | None):
         model = save("network.npz", network_bytes(inputs.model.network))
         given["input_type"] = None
         data = data if isinstance(data, str | Path) else inputs.data and inputs.data.x
     if data is not None and not isinstance(data, str | Path) and inputs.data:
         data, given["input_scale"] = save("data.npz", npz_bytes({"x": inputs.data.x})), None
-    if isinstance(given.get("folding"), Mapping):
+    if design and isinstance(given.get("folding"), Mapping):
         given["folding"] = save("folding.json", folds_json(design.options.folds))
     folder.write(saved)
-    words = ["popcheck", "verify", str(model)]
+    words = ["popcheck", "verify", *([] if model is None else [str(model)])]
     for name, value in {"data": data, **given, "out": folder.path, "waves": True}.items():
         if value is not None and value is not False:
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]

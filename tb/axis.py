@@ -57,6 +57,12 @@ class _Port:
 
     bus: Any
 
+    def _spell(self, entity: Any, name: str | None) -> None:
+        """Take FINN's `name_TDATA` where there is no `name_tdata`."""
+        if name and not hasattr(entity, f"{name}_tdata") and hasattr(entity, f"{name}_TDATA"):
+            self._signals: Any = {signal: signal.upper() for signal in _SIGNALS}
+            self._optional_signals: Any = {"tlast": "TLAST"}
+
     def _watch(self, reset: Any, reset_n: Any) -> None:
         self._reset_pin, self._reset_level = (reset_n, "0") if reset is None else (reset, "1")
         self._tlast = getattr(self.bus, "tlast", None)
@@ -105,6 +111,7 @@ class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no t
         tick: bool = True,
     ) -> None:
         """With `tick` false nothing happens until the owner calls `tick` on each rising edge."""
+        self._spell(entity, name)
         BusDriver.__init__(self, entity, name, clock, case_insensitive=False)
         self._watch(reset, reset_n)
         self.stalls: Iterator[bool] = iter(repeat(False) if stalls is None else stalls)
@@ -162,6 +169,7 @@ class AxisMonitor(_Port, BusMonitor):  # type: ignore[misc]  # cocotb-bus has no
         tick: bool = True,
     ) -> None:
         """With `tick` false the owner calls `tick` on each rising edge, and checks the trace."""
+        self._spell(entity, name)
         BusMonitor.__init__(
             self, entity, name, clock, reset, reset_n, callback, case_insensitive=False
         )

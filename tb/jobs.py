@@ -93,7 +93,8 @@ def _outcomes(folder: Path, count: int, status: int) -> list[Outcome]:
         ending = log.strip()[-1500:] or f"exit status {status}"
         outcomes[0].failure = Failure("simulator", expected="a finished run", actual=ending)
     # Simulators only warn of a missing or short image, and go on with whatever the memory holds.
-    if complaint := re.search(r"^.*\$readmem.*$", log, re.MULTILINE):
+    # Icarus's note on the 1364-2005 standard is only about how the memory is declared.
+    if complaint := re.search(r"^(?!.*1364-2005).*\$readmem.*$", log, re.MULTILINE):
         layer = re.search(r"\b(layer\d+)_\w+\.hex", complaint[0])
         name = layer[1] if layer else None
         outcomes[0].failure = Failure(

@@ -127,6 +127,7 @@ class _Attempt:
             end = (
                 outcome.cycles + min(station.latency, 2 * station.cycles + 8 * len(self.links)) + 32
             )
+            end += station.listen
             while outcome.cycles < end and not outcome.failure and not self._dumped:
                 await self._block(min(self.longest, end - outcome.cycles), draining=True)
         return self._summary()
@@ -184,7 +185,7 @@ class _Attempt:
         offers = [pattern.take(cycles) for pattern in self.offers]
         ready = self.ready.take(cycles) | draining
         beats = [supply[:cycles] for supply in self.supply]
-        timed = start + cycles > waves.start and start < waves.stop
+        timed = self.station.timed or (start + cycles > waves.start and start < waves.stop)
         block = Block(start, offers, beats, ready, self.patient and not draining, reset, timed)
         trace = await self.sampler.play(block)
         self.supply = [have[sent:] for have, sent in zip(self.supply, trace.sent, strict=True)]

@@ -59,6 +59,8 @@ class Station:
     tlast: bool = False
     parameters: Parameters = field(default_factory=dict)
     reset_cycles: int = 1  # the shortest reset that the module must accept
+    timed: bool = False  # every cycle takes time, for RTL that has `#` delays
+    listen: int = 0  # more cycles to wait for a surplus beat
 
 
 def top_station(design: Design, weights: Mapping[int, Weights], probed: bool = True) -> Station:

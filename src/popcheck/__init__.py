@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from popcheck.scripts.build import open_build as open_build
     from popcheck.scripts.build import predict as predict
     from popcheck.scripts.demo import demo as demo
+    from popcheck.scripts.dut import draft_dut as draft_dut
+    from popcheck.scripts.dut import run_cocotb as run_cocotb
+    from popcheck.scripts.dut import verify_dut as verify_dut
     from popcheck.scripts.report import Report as Report
     from popcheck.scripts.train import train as train
     from popcheck.scripts.verify import verify as verify
@@ -38,6 +41,7 @@ _HOMES = {
     "model.thresholds": "fold_batch_norm",
     "scripts.build": "build open_build predict",
     "scripts.demo": "demo",
+    "scripts.dut": "draft_dut run_cocotb verify_dut",
     "scripts.report": "Report",
     "scripts.train": "train",
     "scripts.verify": "verify verify_mvtu",
