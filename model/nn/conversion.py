@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from math import prod
 
@@ -18,6 +18,8 @@ from popcheck.model.nn.export import Export, Exportable, to_numpy
 from popcheck.model.sources import Agreement, Difference
 
 _IDLE = (nn.Identity, nn.Dropout, nn.Flatten)  # in eval mode these change no value
+_TRIAL_FRAMES = 64
+_PLAIN_CHAIN = "forward must pass its input through each layer once, in the order of definition"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +90,17 @@ class TorchSource:
                 if into.dtype and isinstance(layer, Exportable):
                     probe = _Probe(layer, len(into.layers), into.order, tuple(into.tail))
                     self._probes.append(probe)
+        # Of the host's layers only the last can be seen, and a convolution may have reordered it.
+        codes = [replace(probe, order=into.entry) for probe in self._probes if not probe.depth]
+        self._probes[: len(codes)] = codes[-1:]
         if not np.array_equal(into.order, np.arange(len(into.order))):
             into.tail.append(Step("take", into.order))
         self.network = Network(tuple(into.layers), shape, tuple(into.head), tuple(into.tail))
         self._in_type, self._span = in_type, into.span
+        if any(type(part) is not nn.Sequential for part in _containers(module)):
+            x = self.sample(self.network, np.random.default_rng(0), _TRIAL_FRAMES)
+            if self.compare(self.network, x).mismatches:
+                raise InputError(_PLAIN_CHAIN)
 
     def compare(self, network: Network, x: Array) -> Agreement:
         labels, mismatches, first, done = [], 0, None, 0
@@ -148,8 +157,15 @@ class TorchSource:
             for hook in hooks:
                 hook.remove()
         if [layer for layer, _ in calls] != probed:
-            raise InputError("forward must call each layer once, in the order of their definition")
+            raise InputError(_PLAIN_CHAIN)
         return to_numpy(scores.flatten(1)), [output for _, output in calls]
+
+
+def _containers(module: nn.Module) -> Iterator[nn.Module]:
+    if not isinstance(module, (Exportable, *_IDLE)):
+        yield module
+        for child in module.children():
+            yield from _containers(child)
 
 
 def _export(layer: nn.Module, into: Export) -> None:

@@ -35,9 +35,10 @@ class Export:
     tail: list[Step] = field(default_factory=list)
     span: tuple[Array, Array] | None = None  # the inputs that the first host layer tells apart
     order: Ints = field(init=False)  # value i of the flattened tensor is `order[i]` of the frame
+    entry: Ints = field(init=False)  # `order`, as it was at the input of the first layer
 
     def __post_init__(self) -> None:
-        self.order = np.arange(prod(self.shape))
+        self.order = self.entry = np.arange(prod(self.shape))
 
     def host(self, op: str, operand: ArrayLike = ()) -> None:
         """Add a step before the first layer."""
@@ -68,6 +69,8 @@ class Export:
 
     def add(self, layer: Layer, shape: tuple[int, ...]) -> None:
         """Add a hardware layer, whose output is a tensor of `shape` with the channels first."""
+        if not self.layers:
+            self.entry = self.order
         self.layers.append(layer)
         self.shape, self.dtype, self.order = shape, layer.out_type, channels_last(shape)
 

@@ -130,12 +130,16 @@ class Trainer:
     def restore(self, state: Mapping[str, Array]) -> None:
         weights: dict[str, Tensor] = {}
         moments: dict[int, dict[str, Tensor]] = {}
+        parameters = list(self.module.parameters())
         for name, array in state.items():
             owner, *path = name.split("/")
             if owner == "module":
                 weights[path[0]] = torch.tensor(array)
             elif owner == "adam":
-                moments.setdefault(int(path[0]), {})[path[1]] = torch.tensor(array)
+                number, value = int(path[0]), torch.tensor(array)
+                if value.ndim:  # fused Adam assumes that it lies in memory as its parameter does
+                    value = torch.empty_like(parameters[number]).copy_(value)
+                moments.setdefault(number, {})[path[1]] = value
         self.module.load_state_dict(weights)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.epochs_done = int(state["epochs"])
