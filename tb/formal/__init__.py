@@ -1,0 +1,1 @@
+"""Proofs of the handwritten RTL with SymbiYosys. See docs/formal.md."""
