@@ -85,6 +85,8 @@ def verify_dut(
         result = explained(result, described, station)
     report = make_report(inputs, station, result, settings, sim, warn=data is not None)
     warnings = [*report.warnings, *adapted.warnings]
+    if report.passed and (report.scores == report.scores[0]).all():
+        warnings.append("every frame has the same output, which shows little; give varied --data")
     report = replace(report, model=described.top, warnings=warnings)
     report = replace(report, predicted_cycles_per_frame=promised)
     if folder and not report.passed:

@@ -60,6 +60,13 @@ def test_a_missing_memory_file_is_an_error_and_not_zeros(mvu, sim):
 
 
 @pytest.mark.slow
+def test_data_that_gives_one_output_draws_a_warning(mvu, sim):
+    (warning,) = popcheck.verify_dut(mvu(), np.zeros((4, 6)), sim=sim).warnings
+
+    assert "same output" in warning
+
+
+@pytest.mark.slow
 def test_a_short_memory_file_is_an_error(mvu, folder, sim):
     (folder / "mem/the steps.hex").write_text("fd\n0\n")
 
