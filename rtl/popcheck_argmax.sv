@@ -53,7 +53,7 @@ module popcheck_argmax #(
 
   always_ff @(posedge clk) begin
     if (push) begin : tournament
-      (* mem2reg *) logic [VALUE_W+INDEX_W-1:0] entries [LANES];
+      logic [VALUE_W+INDEX_W-1:0] entries [LANES];
       for (int i = 0; i < LANES; i++) begin
         entries[i] = {
           last && i >= TAIL ? VALUE_W'(0) : s_axis_tdata[i*VALUE_W+:VALUE_W] ^ SIGN, INDEX_W'(i)

@@ -31,12 +31,8 @@ module popcheck_group_sum #(
   for (genvar group = 0; group < GROUPS; group++) begin : gen_group
     logic [OUT_W-1:0] sum;
 
-    popcheck_dot #(
-      .SIMD(SIZE), .XNOR(IN_W == 1), .IN_W(IN_W), .IN_SIGNED(0), .WEIGHT_W(1), .WEIGHT_SIGNED(0),
-      .DOT_W(OUT_W)
-    ) lanes (
-      .clk, .load(1'b0), .inputs(s_axis_tdata[group*SIZE*IN_W+:SIZE*IN_W]), .weights(~SIZE'(0)),
-      .dot(sum)
+    popcheck_count #(.SIZE(SIZE), .IN_W(IN_W), .SUM_W(OUT_W)) counter (
+      .values(s_axis_tdata[group*SIZE*IN_W+:SIZE*IN_W]), .sum
     );
 
     always_ff @(posedge clk) if (load) m_axis_tdata[group*OUT_W+:OUT_W] <= sum;

@@ -31,7 +31,7 @@ module popcheck_lut #(
     $error("popcheck_lut: IN_W must not exceed 65536");
   end
 
-  logic [2**ADDR_W*OUT_W-1:0]   tables [NEURONS];
+  (* rom_style = "logic" *) logic [2**ADDR_W*OUT_W-1:0] tables [NEURONS];
   logic [NEURONS*ADDR_W*16-1:0] wiring;  // Icarus would build the parameter anew at each use
 
   assign wiring = WIRING;

@@ -33,6 +33,7 @@ module popcheck_mvtu #(
   parameter  int OUT_BASE       = 0,
   parameter  bit DESCENDING     = 0,
   parameter  int PIPELINE       = 0,  // registers inside the sum of the lanes
+  parameter  bit SHARE          = 0,  // fold up to 16 words of weights into the tree's logic
   parameter  bit STREAMED       = 0,
   parameter      WEIGHT_FILE    = "",
   parameter      THRESHOLD_FILE = "",
@@ -129,7 +130,7 @@ module popcheck_mvtu #(
       .clk, .rst_n, .advance(load[0]), .value(address), .next(), .last()
     );
     /* verilator lint_on PINCONNECTEMPTY */
-    popcheck_rom #(.WORD_W(PE * ROW_W), .WORDS(SF * NF), .FILE(WEIGHT_FILE)) memory (
+    popcheck_rom #(.WORD_W(PE * ROW_W), .WORDS(SF * NF), .MERGE(SHARE), .FILE(WEIGHT_FILE)) rom (
       .clk, .read(load[0]), .address, .word(weights)
     );
   end
@@ -177,18 +178,19 @@ module popcheck_mvtu #(
     logic             carry;
     logic [ACC_W-1:0] acc, total;
 
-    popcheck_dot #(
-      .SIMD(SIMD), .XNOR(XNOR), .IN_W(LANE_W), .IN_SIGNED(IN_SIGNED || IN_BIPOLAR),
+    popcheck_lanes #(
+      .SIMD(SIMD), .XNOR(XNOR), .SHARE(SHARE), .IN_W(LANE_W), .IN_SIGNED(IN_SIGNED || IN_BIPOLAR),
       .WEIGHT_W(WEIGHT_W), .WEIGHT_SIGNED(WEIGHT_SIGNED), .WEIGHT_BIPOLAR(WEIGHT_BIPOLAR),
       .DOT_W(DOT_W), .PIPELINE(PIPELINE)
     ) lanes (
       .clk, .load(load[PIPELINE+1:1]), .inputs, .weights(weights[pe*ROW_W+:ROW_W] | pad_weights),
-      .dot
+      .dot, .carry
     );
-    assign carry = 1'b0;
 
-    assign total = (SF > 1 ? acc : '0) + (ACC_SIGNED ? ACC_W'($signed(dot)) : ACC_W'(dot))
-                 + ACC_W'(carry);
+    popcheck_tree_adder #(.BASE_W(ACC_W), .MORE_W(ACC_W), .COUNT(0), .SUM_W(ACC_W)) accumulate (
+      .base(SF > 1 ? acc : ACC_W'(0)), .more(ACC_SIGNED ? ACC_W'($signed(dot)) : ACC_W'(dot)),
+      .carry, .sum(total)
+    );
 
     // Clearing through the reset costs no logic, where masking the adder's input would.
     always_ff @(posedge clk) begin

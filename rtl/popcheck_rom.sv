@@ -1,11 +1,13 @@
-// A constant memory, loaded from FILE: one word a line, in hex. Synthesis turns it into logic or
-// block RAM, as its size suggests.
+// A constant memory, loaded from FILE: one word a line, in hex. A shallow or small one becomes
+// logic, and any other block RAM.
 // Latency 1 cycle; `word` holds while `read` is low.
 `default_nettype none
 
 module popcheck_rom #(
   parameter  int WORD_W = 8,
   parameter  int WORDS  = 4,
+  parameter  bit BLOCK  = WORDS > 64 && WORDS * WORD_W > 2048,
+  parameter  bit MERGE  = 0,  // register the address instead, so that the words merge with logic
   parameter      FILE   = "",
   localparam int ADDR_W = WORDS > 1 ? $clog2(WORDS) : 1
 ) (
@@ -14,12 +16,18 @@ module popcheck_rom #(
   input  wire  [ADDR_W-1:0] address,
   output logic [WORD_W-1:0] word
 );
-  logic [WORD_W-1:0] words [WORDS];
+  (* rom_style = BLOCK ? "block" : "logic" *) logic [WORD_W-1:0] words [WORDS];
 
   // Giving the last address makes a simulator complain about a short file.
   initial if (FILE != "") $readmemh(FILE, words, 0, WORDS - 1);
 
-  always_ff @(posedge clk) if (read) word <= words[address];
+  if (MERGE) begin : gen_merged
+    (* keep *) logic [ADDR_W-1:0] held;
+    always_ff @(posedge clk) if (read) held <= address;
+    assign word = words[WORDS > 1 ? held : '0];
+  end else begin : gen_memory
+    always_ff @(posedge clk) if (read) word <= words[address];
+  end
 endmodule
 
 `default_nettype wire

@@ -19,6 +19,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--folding": {"metavar": "FILE", "help": "PE and SIMD for each matrix, in FINN's JSON"},
     "--argmax": {"action": "store_true", "help": "pick the label in hardware"},
     "--register-every": {"type": int, "metavar": "N", "help": "LUT layers per register (1)"},
+    "--port-bits": {"type": int, "metavar": "N", "help": "narrow each TDATA to at most N bits"},
+    "--primitives": {
+        "type": str.lower,
+        "choices": ("xilinx", "ice40"),
+        "help": "LUT layers as cells",
+    },
     "--top": {"metavar": "NAME", "help": "the top module's name"},
     "--rtl": {"metavar": "DIR", "help": "a folder from `build`, as it now stands"},
     "--dut": {"metavar": "FILE", "help": "a dut.toml that describes someone else's RTL"},
@@ -44,7 +50,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "config": {"metavar": "CONFIG.toml"},
 }
 _READING = "--limit --input-scale --input-type"
-_HARDWARE = "--target-cycles --folding --argmax --register-every --top"
+_HARDWARE = "--target-cycles --folding --argmax --register-every --port-bits --primitives --top"
 _BENCH = "--seed --stall --sim --mode --waves --workers --out"
 _MVTU = "rows columns --pe --simd --weight-type --input-type --output-type --streamed --pipeline"
 # A `!` marks an option that must be given, and a `?` an argument that need not be.

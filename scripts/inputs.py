@@ -32,6 +32,8 @@ class Hardware(TypedDict, total=False):
     argmax: bool
     top: str | None
     register_every: int | None
+    port_bits: int | None
+    primitives: str | None
 
 
 class Choices(Reading, Hardware, total=False):
@@ -76,6 +78,9 @@ def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
         raise InputError("--target-cycles and --folding both choose the folding; give one")
     every, top = choices.get("register_every"), choices.get("top") or DEFAULT_TOP
     options = Options(target, top=top, register_every=1 if every is None else every)
+    options = replace(
+        options, port_bits=choices.get("port_bits"), primitives=choices.get("primitives")
+    )
     if given is not None:
         settings = given if isinstance(given, Mapping) else read_settings(Path(given), "JSON")
         with about(label(given, "the folding")):

@@ -34,11 +34,12 @@ from popcheck.scripts.inputs import (
 from popcheck.scripts.junit import junit_xml
 from popcheck.scripts.report import Report, accuracy, lane_use, layer_rows
 from popcheck.tb.jobs import Progress
+from popcheck.tb.own_rtl import verify_folder
 from popcheck.tb.runs import Mode
 from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import random_frames
 from popcheck.tb.trace import Failure
-from popcheck.tb.verification import Result, Settings, verify_folder
+from popcheck.tb.verification import Result, Settings
 
 RESULTS = ("report.json", "outputs.npz", "junit.xml", "report.html", "waves.fst")
 _OWN_FRAMES, _OWN_CYCLES = 256, 100_000
@@ -81,7 +82,9 @@ def verify(
         if rtl is None:
             OutFolder(fresh).write(folder_files(design, inputs.model.name))
         place = Path(fresh if rtl is None else rtl).resolve()
-        result = verify_folder(design, place, inputs.frames, simulator, settings, bar)
+        result = verify_folder(
+            design, place, inputs.frames, simulator, settings, bar, bool(recipe and recipe.netlist)
+        )
     report = make_report(inputs, design, result, settings, sim, warn=data is not None)
     if folder and not report.passed:
         options = {"rtl": rtl, "seed": seed, "stall": stall, "sim": sim, "mode": mode}

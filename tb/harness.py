@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from popcheck.rtl.generate.streams import ceil_div
+from popcheck.rtl.generate.syntax import instance
 from popcheck.rtl.generate.units import dot_type
-from popcheck.rtl.generate.verilog import instance
 from popcheck.tb.stations import Probe, Station
 
 HARNESS = "popcheck_harness"

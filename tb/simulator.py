@@ -93,19 +93,29 @@ def started(
         process.wait()
 
 
-def build(simulator: Simulator, sources: Sources) -> Build:
+def _recipe(
+    simulator: Simulator, sources: Sources
+) -> tuple[dict[str, str | bytes], list[list[str]]]:
+    ours = {name: (_HDL / name).read_text() for name in ("build.mk", "prelude.h")}
     commands = (_verilator if simulator.name == "verilator" else _icarus)(simulator, sources)
-    recipe = {name: (_HDL / name).read_text() for name in ("build.mk", "prelude.h")}
-    files = {**sources.headers, **sources.files, **recipe}
-    key = repr((simulator.version, version("cocotb"), commands, files)).encode()
-    builds = simulator.cache / "builds"
-    program = builds / hashlib.sha256(key).hexdigest()[:32]
+    return {**sources.headers, **sources.files, **ours}, commands
+
+
+def cached_path(simulator: Simulator, sources: Sources) -> Path:
+    """Where the program is kept, built or not. The name is a hash of all that goes into it."""
+    key = repr((simulator.version, version("cocotb"), _recipe(simulator, sources))).encode()
+    return simulator.cache / "builds" / hashlib.sha256(key).hexdigest()[:32]
+
+
+def build(simulator: Simulator, sources: Sources) -> Build:
+    program = cached_path(simulator, sources)
+    builds = program.parent
     builds.mkdir(parents=True, exist_ok=True)
     with FileLock(program.with_suffix(".lock")):
         if program.exists():
             program.touch()
         else:
-            _compile(simulator, files, commands, program)
+            _compile(simulator, *_recipe(simulator, sources), program)
             _prune(builds)
     return Build(simulator, sources.top, program, sources.waves)
 
@@ -128,7 +138,7 @@ def _compile(
                 status = process.wait()
             if not status:
                 continue
-            text = log.read_text(errors="replace").replace("src/", "")
+            text = re.sub(r"src/(\d+/)?", "", log.read_text(errors="replace"))
             complaint = re.search(
                 r"^%(Error|Warning(?!.*-Wno)).*|^.*: (syntax )?error.*", text, re.M
             )
@@ -175,7 +185,7 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         *_common(sources),
         f"src/{sources.main}" if sources.main else "verilator.cpp",
     ]
-    level = os.environ.get("HOTX","-O2") if sources.optimise else "-O1"
+    level = "-O2" if sources.optimise else "-O1"
     return [verilate, ["make", "-j2", "-f", "src/build.mk", f"HOT={level}", "model"]]
 
 

@@ -9,7 +9,7 @@ from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folding import Fold
 from popcheck.rtl.generate.streams import Beats, Stream
-from popcheck.rtl.generate.units import Parameters
+from popcheck.rtl.generate.syntax import Parameters
 
 _UNIT_LATENCY = 8  # no handwritten module has more registers in a row
 
@@ -46,6 +46,11 @@ class Weights:
     beats: Beats
     mask: Beats  # the bits of each that are not padding
 
+    def repacked(self, stream: Stream) -> "Weights":
+        """The same weights, as a layer's own port takes them."""
+        beats, mask = (stream.pack(self.stream.unpack(each)) for each in (self.beats, self.mask))
+        return Weights("s_axis_weights", stream, stream.bits, beats, mask)
+
 
 @dataclass(frozen=True, eq=False)
 class Station:
@@ -79,7 +84,7 @@ def top_station(design: Design, weights: Mapping[int, Weights], probed: bool = T
         design.network,
         (*links, output) if probed else (links[0], replace(output, name="m_axis")),
         design.cycles,
-        sum(unit.cycles + _UNIT_LATENCY for unit in design.units),
+        sum(unit.cycles + _UNIT_LATENCY for unit in design.units) + len(weights) * design.cycles,
         tuple(probes) if probed else (),
         tuple(weights.values()),
         tlast=True,
@@ -94,7 +99,7 @@ def layer_station(design: Design, index: int, weights: Mapping[int, Weights]) ->
     probes = []
     if isinstance(layer, MatVec) and unit.fold:
         probes.append(Probe(unit.name, layer, unit.fold, 0, "core."))
-    ports = [weights[index]] if index in weights else []
+    ports = [weights[index].repacked(design.feeds[index][0])] if index in weights else []
     return Station(
         verilog.layer_module_name(design, unit),
         Network((layer,)),
@@ -102,5 +107,5 @@ def layer_station(design: Design, index: int, weights: Mapping[int, Weights]) ->
         cycles,
         2 * cycles + _UNIT_LATENCY,
         tuple(probes),
-        tuple(replace(port, port="s_axis_weights", bits=port.stream.bits) for port in ports),
+        tuple(ports),
     )

@@ -1,4 +1,4 @@
-"""Verify a design's RTL: choose the stations and runs, perform them, and sum up."""
+"""Verify a bench's stations: choose the runs, perform them, and sum up."""
 
 import re
 import tempfile
@@ -8,21 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, Ints
+from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
-from popcheck.model.layers import MatVec
-from popcheck.rtl.generate import folder as rtl_folder
-from popcheck.rtl.generate import verilog
-from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.images import tiled
-from popcheck.rtl.generate.streams import Beats, Stream, ceil_div, from_ints
+from popcheck.rtl.generate.streams import ceil_div
 from popcheck.tb.checks import STREAM_RULES
 from popcheck.tb.directed import DirectedFrames
-from popcheck.tb.harness import HARNESS, harness_files
+from popcheck.tb.harness import harness_files
 from popcheck.tb.jobs import Progress, perform_all
 from popcheck.tb.runs import Mode, Outcome, Run
 from popcheck.tb.simulator import CompileError, Simulator, Sources, build
-from popcheck.tb.stations import Station, Weights, layer_station, top_station
+from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import StoredFrames, random_frames
 from popcheck.tb.trace import Failure
 
@@ -35,7 +30,6 @@ PORT_CHECKS = (
     "hang",
     "memory_image",
 )
-PLAIN_SUM = {"POPCHECK_PLAIN_SUM": "1"}  # stands in for the compressor tree, which simulates slowly
 _SHARD_CYCLES = 2**19  # of the data run; the cut does not depend on the number of cores
 _WAVE_CYCLES = 2000
 _TIMING_FRAMES = 10
@@ -86,89 +80,6 @@ class Result:
     waves: bytes | None = None
 
 
-class _Damaged(Exception):
-    """A file of the folder cannot even be simulated. The argument is the `Failure`."""
-
-
-def verify_folder(
-    design: Design,
-    folder: Path,
-    frames: Ints,
-    simulator: Simulator,
-    settings: Settings,
-    progress: Progress | None = None,
-) -> Result:
-    """Verify what `build` wrote, as it now stands on disk."""
-    try:
-        weights = streamed_weights(design, folder)
-        layers = [layer_station(design, i, weights) for i in range(len(design.layers))]
-        sources = replace(read_sources(folder), defines=PLAIN_SUM)
-        bench = Bench(
-            [top_station(design, weights), *layers], sources, folder, _golden(design, folder)
-        )
-    except _Damaged as damage:
-        return Result(damage.args[0], mismatches=len(frames))
-    return verify_bench(bench, frames, simulator, settings, progress)
-
-
-def read_sources(folder: Path) -> Sources:
-    names = rtl_folder.source_files(folder)
-    if missing := [name for name in names if not (folder / name).is_file()]:
-        raise _Damaged(
-            Failure("compile", _layer_in(missing[0]), expected=missing[0], actual="no file")
-        )
-    # Each gets a flat name of its own, wherever `files.f` points.
-    files = {
-        f"{i}_{verilog.plain(Path(n).name)}": (folder / n).read_bytes() for i, n in enumerate(names)
-    }
-    headers = {
-        p.name: p.read_bytes() for p in sorted(folder.iterdir()) if p.suffix in (".svh", ".vh")
-    }
-    return Sources(HARNESS, files, headers)
-
-
-def _layer_in(text: str) -> str | None:
-    return match[0] if (match := re.search(r"layer\d+", text)) else None
-
-
-def _read_beats(path: Path, stream: Stream, check: str, frames: int | None = None) -> Beats:
-    try:
-        beats = from_ints([int(word, 16) for word in path.read_text().split()], stream.words)
-        if not len(beats) or len(beats) != stream.beats * (frames or len(beats) // stream.beats):
-            raise ValueError(f"{len(beats)} words, with {stream.beats} to a frame")
-    except (OSError, ValueError, OverflowError) as error:
-        failure = Failure(
-            check, _layer_in(path.name), expected=f"a whole {path.name}", actual=str(error)
-        )
-        raise _Damaged(failure) from None
-    return beats
-
-
-def streamed_weights(design: Design, folder: Path) -> dict[int, Weights]:
-    """The bench sends the image that the user's own feeder would."""
-    ports = {}
-    for index, stream in verilog.weight_streams(design).items():
-        unit, layer = design.layers[index], design.network.layers[index]
-        assert isinstance(layer, MatVec) and unit.fold
-        beats = _read_beats(
-            folder / rtl_folder.streamed_weights_file(unit.name), stream, "memory_image", 1
-        )
-        real = np.repeat(
-            tiled(np.ones_like(layer.weights, np.int8), layer, unit.fold), stream.dtype.bits, 3
-        )
-        mask = Stream(BINARY, stream.bits, stream.bits, stream.bits).pack(real)
-        ports[index] = Weights(verilog.weight_port(unit), stream, stream.port_bits, beats, mask)
-    return ports
-
-
-def _golden(design: Design, folder: Path) -> tuple[Ints, Ints] | None:
-    inputs, outputs = folder / rtl_folder.INPUT_VECTORS, folder / rtl_folder.OUTPUT_VECTORS
-    if not inputs.exists() and not outputs.exists():
-        return None
-    frames = design.s.unpack(_read_beats(inputs, design.s, "golden_vectors"))
-    return frames, design.m.unpack(_read_beats(outputs, design.m, "golden_vectors", len(frames)))
-
-
 def verify_bench(
     bench: Bench,
     frames: Ints,
@@ -182,8 +93,8 @@ def verify_bench(
     try:
         built = build(simulator, sources)
     except CompileError as error:
-        text = re.sub(r"\b\d+_(?=\S+\.s?v)", "", str(error))
-        failure = Failure("compile", _layer_in(text), expected="RTL that compiles", actual=text)
+        text = str(error)
+        failure = Failure("compile", layer_in(text), expected="RTL that compiles", actual=text)
         return Result(failure, mismatches=len(frames))
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work = Path(name)
@@ -222,6 +133,10 @@ def verify_bench(
             dump = work / "waves/0/waves.fst"
             result.waves = dump.read_bytes() if dump.exists() else None
     return result
+
+
+def layer_in(text: str) -> str | None:
+    return match[0] if (match := re.search(r"layer\d+", text)) else None
 
 
 def _dumping(run: Run, failure: Failure | None) -> Run:

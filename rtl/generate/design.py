@@ -8,8 +8,9 @@ from itertools import pairwise
 from popcheck.model.errors import InputError, about
 from popcheck.model.layers import Argmax, GroupSum, Lut, MatVec, Pool, Threshold, Window
 from popcheck.model.network import Network, layer_name
-from popcheck.rtl.generate import units
+from popcheck.rtl.generate import tables, units
 from popcheck.rtl.generate.folding import Fold, choose_folds, default_target, fold_cycles, matrices
+from popcheck.rtl.generate.images import weight_stream
 from popcheck.rtl.generate.pacing import link_depth
 from popcheck.rtl.generate.streams import Stream, ceil_div
 from popcheck.rtl.generate.units import Unit
@@ -25,6 +26,8 @@ class Options:
     folds: Mapping[int, Fold] = field(default_factory=dict)  # by layer; chosen if empty
     top: str = DEFAULT_TOP
     register_every: int = 1  # LUT layers for each pipeline register
+    port_bits: int | None = None  # the widest TDATA at the top level, to save pins
+    primitives: str | None = None  # write LUT layers as this family's own cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +36,16 @@ class Design:
     options: Options  # with nothing left to choose
     layers: tuple[Unit, ...]  # one for each layer of the network
     units: tuple[Unit, ...]  # those, and the converters and buffers before each
+    # For each layer with streamed weights: what it takes, and any converter between port and it.
+    feeds: Mapping[int, tuple[Stream, list[Unit]]] = field(default_factory=dict)
 
     @property
     def cycles(self) -> int:
         """Predicted, for one frame."""
-        return max(unit.cycles for unit in self.units)
+        fed = [
+            self.network.repeats(i) * u.cycles for i, (_, feed) in self.feeds.items() for u in feed
+        ]
+        return max([unit.cycles for unit in self.units] + fed)
 
     @property
     def s(self) -> Stream:
@@ -55,22 +63,49 @@ def plan(network: Network, options: Options | None = None) -> Design:
     layers = _layer_units(network, options, options.target_cycles)
     period = max(unit.cycles for unit in layers)
     layers = _layer_units(network, options, period)
-    chain = layers[:1]
-    for before, after in pairwise(layers):
-        glue = [
-            replace(unit, name=f"{after.name}_width{count or ''}")
-            for count, unit in enumerate(units.converters(before.m, after.s))
-        ]
-        for producer, consumer in pairwise([before, *glue, after]):
-            if depth := link_depth(producer.gives, consumer.takes, period):
-                chain.append(units.buffer(consumer.name, consumer.s, depth))
-            chain.append(consumer)
-    return Design(network, options, tuple(layers), tuple(chain))
+    paced: list[Unit] = []
+    for unit in layers:
+        given = paced[-1].m if paced else _narrowed(unit.s, options.port_bits)
+        paced += [*_converters(unit.name, given, unit.s), unit]
+    paced += _converters("output", paced[-1].m, _narrowed(paced[-1].m, options.port_bits))
+    period, chain = max(unit.cycles for unit in paced), paced[:1]
+    for producer, consumer in pairwise(paced):
+        if depth := link_depth(producer.gives, consumer.takes, period):
+            chain.append(units.buffer(consumer.name, consumer.s, depth))
+        chain.append(consumer)
+    feeds = {}
+    for index, layer in matrices(network).items():
+        if options.folds[index].streamed:
+            wide = weight_stream(layer, options.folds[index])
+            name = f"{layer_name(index)}_weights"
+            feeds[index] = wide, _converters(name, _narrowed(wide, options.port_bits), wide)
+    return Design(network, options, tuple(layers), tuple(chain), feeds)
+
+
+def _converters(name: str, s: Stream, m: Stream) -> list[Unit]:
+    found = enumerate(units.converters(s, m))
+    return [replace(unit, name=f"{name}_width{count or ''}") for count, unit in found]
+
+
+def _narrowed(stream: Stream, bits: int | None) -> Stream:
+    """The stream with at most `bits` a beat, by a whole ratio if that wastes few of them."""
+    if bits is None or stream.port_bits <= bits:
+        return stream
+    if not (most := bits // 8 * 8 // stream.dtype.bits):
+        raise InputError(
+            f"--port-bits {bits}: one value needs {8 * ceil_div(stream.dtype.bits, 8)}"
+        )
+    even = max(lanes for lanes in units.divisors(stream.lanes) if lanes <= most)
+    return replace(stream, lanes=even if 4 * even >= most else most)
 
 
 def _settle(network: Network, options: Options) -> Options:
     if not re.fullmatch(r"[A-Za-z]\w{0,99}", options.top, re.ASCII):
         raise InputError(f"--top {options.top!r}: use a letter, then letters, digits or _")
+    if options.primitives not in (None, *tables.FAMILIES):
+        raise InputError(f"--primitives {options.primitives}: give {' or '.join(tables.FAMILIES)}")
+    if options.port_bits is not None and options.port_bits < 8:
+        raise InputError(f"--port-bits {options.port_bits}: use 8 or more")
     if options.register_every < 1:
         raise InputError(f"--register-every {options.register_every}: use 1 or more")
     least = [_least_cycles(network, index) for index in range(len(network.layers))]
@@ -141,5 +176,7 @@ def _layer_units(network: Network, options: Options, period: int) -> list[Unit]:
                 case Lut():
                     ends = index + 1 == len(network.layers)
                     registered = ends or luts % options.register_every == 0
-                    made.append(units.lut(name, layer, repeats, registered))
+                    made.append(
+                        units.lut(name, layer, repeats, registered, bool(options.primitives))
+                    )
     return made

@@ -13,7 +13,7 @@ from popcheck.model.layers import MatVec
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design, Options
 from popcheck.rtl.generate.folding import Fold, folds_json
-from popcheck.rtl.generate.images import weight_image
+from popcheck.rtl.generate.images import tiled
 from popcheck.rtl.generate.streams import Stream, to_hex
 
 HANDWRITTEN = Path(__file__).resolve().parent.parent
@@ -28,6 +28,7 @@ class Recipe:
     options: Options
     input_type: str | None = None
     argmax: bool = False
+    netlist: bool = False  # the folder holds what synthesis made of that design
 
 
 def handwritten(modules: set[str]) -> dict[str, str]:
@@ -35,9 +36,14 @@ def handwritten(modules: set[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for name in sorted(modules):
         text = (HANDWRITTEN / f"{name}.sv").read_text()
-        files |= handwritten(set(re.findall(r"^ +(popcheck_\w+) [#\w]", text, re.MULTILINE)))
+        files |= handwritten(_instantiated(text) - {name})
         files[f"{name}.sv"] = text
     return files
+
+
+def _instantiated(text: str) -> set[str]:
+    names = re.findall(r"^ +(popcheck_\w+) [#\w]", text, re.MULTILINE)
+    return {name for name in names if (HANDWRITTEN / f"{name}.sv").exists()}
 
 
 def folder_files(
@@ -47,18 +53,20 @@ def folder_files(
     top = design.options.top
     if (HANDWRITTEN / f"{top}.sv").exists():
         raise InputError(f"--top {top}: one of popcheck's own modules has that name; pick another")
-    files = handwritten({"popcheck_last", *(unit.module for unit in design.units)})
-    for index, unit in enumerate(design.layers):
-        name = verilog.layer_module_name(design, unit)
-        files[f"{name}.sv"] = verilog.layer_module(design, index, source)
+    files = {
+        f"{verilog.layer_module_name(design, unit)}.sv": verilog.layer_module(design, index, source)
+        for index, unit in enumerate(design.layers)
+    }
     files[f"{top}.sv"] = verilog.top_module(design, source)
+    files = handwritten(_instantiated("".join(files.values()))) | files
     files["files.f"] = "".join(f"{name}\n" for name in files)
     for unit in design.units:
         files |= {name: image() for name, image in unit.images.items()}
-    for index in verilog.weight_streams(design):
+    for index, stream in verilog.weight_streams(design).items():
         layer, unit = design.network.layers[index], design.layers[index]
         assert isinstance(layer, MatVec) and unit.fold
-        files[streamed_weights_file(unit.name)] = weight_image(layer, unit.fold)
+        beats = stream.pack(tiled(layer.weights, layer, unit.fold))
+        files[streamed_weights_file(unit.name)] = to_hex(beats, stream.bits)
     if frames is not None:
         files[INPUT_VECTORS] = to_hex(design.s.pack(frames), design.s.port_bits)
         files[OUTPUT_VECTORS] = to_hex(

@@ -55,6 +55,11 @@ class Fold:
     def nf(self, layer: MatVec) -> int:
         return ceil_div(layer.out_len, self.pe)
 
+    def shares(self, layer: MatVec) -> bool:
+        """Whether the weights are few enough to fold into the tree, and the PEs enough to pay."""
+        words = self.sf(layer) * self.nf(layer)
+        return layer.xnor and not self.streamed and words <= 16 and self.simd >= 9 and self.pe >= 4
+
     def check(self, layer: MatVec) -> None:
         spans = {
             "PE": (self.pe, 1, layer.out_len),
@@ -116,7 +121,9 @@ def _cheapest(network: Network, index: int, target: int) -> Fold:
     simd = -(-layer.in_len // (min(budget, layer.weights.size) // passes))
     # Among equals: a PE's accumulator costs about as much as four lanes of input buffer.
     best = np.lexsort((4 * pe + simd, pe * simd, pe > limits.LAYER_PES))[0]
-    return Fold(int(pe[best]), int(simd[best]))
+    # Registers in wide sums raise the clock rate, for at most a sixteenth of a frame's latency.
+    pipeline = min(MAX_PIPELINE, int(simd[best]) // 4, target // 16)
+    return Fold(int(pe[best]), int(simd[best]), pipeline=pipeline)
 
 
 def read_folds(network: Network, settings: Mapping[str, Any]) -> dict[int, Fold]:

@@ -7,24 +7,14 @@ from math import isqrt, lcm
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, DataType, Ints
+from popcheck.model.datatypes import BINARY, DataType
 from popcheck.model.errors import at_most
 from popcheck.model.layers import Argmax, GroupSum, Lut, MatVec, Pool, Threshold, Window
-from popcheck.rtl.generate import images
+from popcheck.rtl.generate import images, tables
 from popcheck.rtl.generate.folding import Fold
 from popcheck.rtl.generate.pacing import Pace, ring_depth
 from popcheck.rtl.generate.streams import Stream, ceil_div
-
-
-@dataclass(frozen=True, eq=False)
-class Packed:
-    """A parameter that holds many values, the first in the low bits."""
-
-    values: Ints
-    dtype: DataType
-
-
-Parameters = Mapping[str, int | str | Packed]
+from popcheck.rtl.generate.syntax import Packed, Parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +22,7 @@ class Unit:
     """One instance of a handwritten module, between two streams."""
 
     name: str
-    module: str
+    module: str  # empty for a LUT layer that `tables` wires up from memories or primitives
     parameters: Parameters
     s: Stream
     m: Stream
@@ -79,7 +69,11 @@ def mvtu(name: str, layer: MatVec, repeats: int, fold: Fold) -> Unit:
         parameters |= {f"{side}_SIGNED": dtype.signed, f"{side}_BIPOLAR": dtype.bipolar}
     parameters |= {"DOT_W": dot_type(layer, fold).bits, "ACC_W": layer.sum_type.bits}
     parameters |= {"ACC_SIGNED": layer.sum_type.signed, "STEPS": 0, "OUT_W": layer.out_type.bits}
-    parameters |= {"PIPELINE": fold.pipeline, "STREAMED": fold.streamed}
+    parameters |= {
+        "PIPELINE": fold.pipeline,
+        "SHARE": fold.shares(layer),
+        "STREAMED": fold.streamed,
+    }
     files: dict[str, Callable[[], str]] = {}
     if not fold.streamed:
         parameters["WEIGHT_FILE"] = file = f"{name}_weights.hex"
@@ -190,8 +184,12 @@ def _whole(layer: Lut | GroupSum, repeats: int) -> tuple[Stream, Stream]:
     )
 
 
-def lut(name: str, layer: Lut, repeats: int, registered: bool) -> Unit:
+def lut(name: str, layer: Lut, repeats: int, registered: bool, primitives: bool) -> Unit:
     s, m = _whole(layer, repeats)
+    if layer.memory_width:
+        return replace(_even(name, "", {}, s, m), images=tables.block_images(name, layer))
+    if primitives:
+        return _even(name, "", {"REGISTERED": registered}, s, m)
     at_most(s.bits, 2**16, "input bits", "use a narrower layer")
     file = f"{name}_tables.hex"
     parameters: Parameters = {

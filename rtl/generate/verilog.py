@@ -1,75 +1,26 @@
 """Write the generated modules: one that fixes each layer's parameters, and the top level."""
 
-import re
-from collections.abc import Iterable, Mapping
-
-from popcheck.model.layers import MatVec
+from popcheck.model.layers import Lut, MatVec
+from popcheck.rtl.generate import tables
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.images import weight_stream
-from popcheck.rtl.generate.streams import Stream, to_hex
-from popcheck.rtl.generate.units import Packed, Parameters, Unit
-
-Port = tuple[str, int, str]  # direction, width, name
-CLOCK: list[Port] = [("input", 1, "clk"), ("input", 1, "rst_n")]
-CLOCK_WIRES = {"clk": "clk", "rst_n": "rst_n"}
-_LITERAL_BITS = 256
-
-
-def plain(text: str) -> str:
-    """Users' text as one word that can neither end a comment nor be read as a tool's directive."""
-    return re.sub(r"[^\w./-]+", "_", text, flags=re.ASCII)[:48]
-
-
-def stream_ports(prefix: str, bits: int) -> list[Port]:
-    along, back = ("input", "output") if prefix.startswith("s_") else ("output", "input")
-    return [
-        (along, bits, f"{prefix}_tdata"),
-        (along, 1, f"{prefix}_tvalid"),
-        (back, 1, f"{prefix}_tready"),
-    ]
-
-
-def connect(port: str, wire: str, data: str | None = None) -> dict[str, str]:
-    wires = {f"{port}_{signal}": f"{wire}_{signal}" for signal in ("tdata", "tvalid", "tready")}
-    return wires | ({f"{port}_tdata": data} if data else {})
-
-
-def module(comment: str, name: str, ports: Iterable[Port], body: Iterable[str]) -> str:
-    declared = [
-        f"  {'input  wire ' if way == 'input' else 'output logic'} "
-        f"{f'[{bits - 1}:0] ' if port.endswith('data') or bits > 1 else ''}{port}"
-        for way, bits, port in ports
-    ]
-    header = f"// {comment}\n`default_nettype none\n\nmodule {name} (\n" + ",\n".join(declared)
-    return header + "\n);\n" + "\n\n".join(body) + "\nendmodule\n\n`default_nettype wire\n"
-
-
-def instance(kind: str, name: str, parameters: Parameters, wires: Mapping[str, str]) -> str:
-    def listed(pairs: Iterable[tuple[str, str]]) -> str:
-        return "(\n" + ",\n".join(f"    .{key}({value})" for key, value in pairs) + "\n  )"
-
-    values = [(key, _literal(value)) for key, value in parameters.items()]
-    return f"  {kind} {f'#{listed(values)} ' if values else ''}{name} {listed(wires.items())};"
-
-
-def _literal(value: int | str | Packed) -> str:
-    if not isinstance(value, Packed):
-        return f'"{value}"' if isinstance(value, str) else str(int(value))
-    step, lines = _LITERAL_BITS // value.dtype.bits, []
-    for start in range(0, len(value.values), step):
-        part = value.values[start : start + step]
-        stream = Stream(value.dtype, len(part), len(part), len(part))
-        lines.append(f"      {stream.bits}'h{to_hex(stream.pack(part), stream.bits).strip()}")
-    return "{\n" + ",\n".join(reversed(lines)) + "\n    }"
+from popcheck.rtl.generate.streams import Stream
+from popcheck.rtl.generate.syntax import (
+    CLOCK,
+    CLOCK_WIRES,
+    Port,
+    connect,
+    instance,
+    module,
+    plain,
+    stream_ports,
+)
+from popcheck.rtl.generate.units import Unit
 
 
 def weight_streams(design: Design) -> dict[int, Stream]:
-    """The layers whose weights arrive on a port of their own."""
-    return {
-        index: weight_stream(layer, fold)
-        for index, fold in design.options.folds.items()
-        if fold.streamed and isinstance(layer := design.network.layers[index], MatVec)
-    }
+    """What the top level takes for each layer whose weights arrive on a port of their own."""
+    return {index: feed[0].s if feed else stream for index, (stream, feed) in design.feeds.items()}
 
 
 def weight_port(unit: Unit) -> str:
@@ -84,14 +35,21 @@ def layer_module(design: Design, index: int, source: str) -> str:
     """A layer on its own, so that the bench can drive the very module that the top level uses."""
     unit, layer = design.layers[index], design.network.layers[index]
     ports = CLOCK + stream_ports("s_axis", unit.s.bits) + stream_ports("m_axis", unit.m.bits)
-    if weights := weight_streams(design).get(index):
-        ports += stream_ports("s_axis_weights", weights.bits)
+    if index in design.feeds:
+        ports += stream_ports("s_axis_weights", design.feeds[index][0].bits)
     wires, body = {name: name for _, _, name in ports}, []
-    if isinstance(layer, MatVec) and unit.fold and not weights:
+    if isinstance(layer, MatVec) and unit.fold and not unit.fold.streamed:
         body.append("  logic unused_tready;")
         wires["s_axis_weights_tdata"] = f"{weight_stream(layer, unit.fold).bits}'(0)"
         wires |= {"s_axis_weights_tvalid": "1'b0", "s_axis_weights_tready": "unused_tready"}
-    body.append(instance(unit.module, "core", unit.parameters, wires))
+    if isinstance(layer, Lut) and layer.memory_width:
+        body += tables.block_ram(unit.name, layer)
+    elif isinstance(layer, Lut) and design.options.primitives:
+        body += tables.primitives(
+            layer, design.options.primitives, unit.parameters["REGISTERED"] == 1
+        )
+    else:
+        body.append(instance(unit.module, "core", unit.parameters, wires))
     origin = f" ({plain(layer.origin)})" if layer.origin else ""
     comment = f"Generated by popcheck: {unit.name} of {plain(source)}{origin}."
     return module(comment, layer_module_name(design, unit), ports, body)
@@ -114,18 +72,29 @@ def top_module(design: Design, source: str) -> str:
         if stream.port_bits > stream.bits:
             padding = f"{port}_tdata[{stream.port_bits - 1}:{stream.bits}]"
             body.append(f"  wire unused_{port} = ^{padding};")
-    for unit in design.units:
-        wires = CLOCK_WIRES | connect("s_axis", previous, used.get(previous))
-        if (port := weight_port(unit)) in used:
-            wires |= connect("s_axis_weights", port, used[port])
+
+    def add(unit: Unit, feeding: dict[str, str]) -> str:
+        wires = dict(CLOCK_WIRES)
+        for port, link in feeding.items():
+            wires |= connect(port, link, used.get(link))
         wires |= connect("m_axis", unit.name)
-        link = f"  logic [{unit.m.bits - 1}:0] {unit.name}_tdata;\n"
-        link += f"  logic {unit.name}_tvalid, {unit.name}_tready;\n"
-        if unit in design.layers:
-            body.append(link + instance(layer_module_name(design, unit), unit.name, {}, wires))
-        else:
-            body.append(link + instance(unit.module, unit.name, unit.parameters, wires))
-        previous = unit.name
+        layer = unit in design.layers
+        kind = layer_module_name(design, unit) if layer else unit.module
+        body.append(
+            f"  logic [{unit.m.bits - 1}:0] {unit.name}_tdata;\n"
+            f"  logic {unit.name}_tvalid, {unit.name}_tready;\n"
+            + instance(kind, unit.name, {} if layer else unit.parameters, wires)
+        )
+        return unit.name
+
+    feeds = {design.layers[index]: feed for index, (_, feed) in design.feeds.items()}
+    for unit in design.units:
+        feeding = {"s_axis": previous}
+        if unit in feeds:
+            feeding["s_axis_weights"] = weight_port(unit)
+            for converter in feeds[unit]:
+                feeding["s_axis_weights"] = add(converter, {"s_axis": feeding["s_axis_weights"]})
+        previous = add(unit, feeding)
     body.append(
         f"  assign m_axis_tdata = {design.m.port_bits}'({previous}_tdata);\n"
         f"  assign m_axis_tvalid = {previous}_tvalid;\n"

@@ -15,20 +15,26 @@ from popcheck.model.files import OutFolder
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
+from popcheck.tb.own_rtl import PLAIN_SUM, read_sources, verify_folder
 from popcheck.tb.runs import Mode
 from popcheck.tb.simulator import Sources, build, run_cases
 from popcheck.tb.stimulus import Pattern
-from popcheck.tb.verification import PLAIN_SUM, Settings, read_sources, verify_folder
+from popcheck.tb.verification import Settings
 
 
 @contextmanager
 def _on_disk(design: Design) -> Iterator[tuple[Path, Sources]]:
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         OutFolder(name).write(folder_files(design, "benchmark"))
-        yield Path(name), replace(read_sources(Path(name)), top=design.options.top, defines=PLAIN_SUM)
+        yield (
+            Path(name),
+            replace(read_sources(Path(name)), top=design.options.top, defines=PLAIN_SUM),
+        )
 
 
-def ours(design: Design, frames: Ints, mode: Mode = "burst", stall: float = 0.0, workers: int = 1) -> float:
+def ours(
+    design: Design, frames: Ints, mode: Mode = "burst", stall: float = 0.0, workers: int = 1
+) -> float:
     """The rate of `verify`'s run over the data, which includes the reference model."""
     with _on_disk(design) as (folder, _):
         settings = Settings(stall=stall, mode=mode, workers=workers)
@@ -40,7 +46,10 @@ def ours(design: Design, frames: Ints, mode: Mode = "burst", stall: float = 0.0,
 def cocotbext_axi(design: Design, frames: Ints, stall: float) -> float:
     """The peer gets its expected outputs for free, and sees only the ports."""
     stimulus = {}
-    for name, stream, values in (("inputs", design.s, frames), ("outputs", design.m, design.network.run(frames))):
+    for name, stream, values in (
+        ("inputs", design.s, frames),
+        ("outputs", design.m, design.network.run(frames)),
+    ):
         octets = stream.pack(values).view(np.uint8)[:, : stream.port_bits // 8]
         stimulus[name] = octets.reshape(len(frames), -1)
     for name, rng in zip(("source", "sink"), np.random.default_rng(0).spawn(2), strict=True):
@@ -48,8 +57,13 @@ def cocotbext_axi(design: Design, frames: Ints, stall: float) -> float:
     with _on_disk(design) as (folder, sources):
         np.savez(folder / "stimulus.npz", allow_pickle=False, **stimulus)
         ports = f'`verilator_config\npublic_flat_rw -module "{sources.top}" -port "*"\n'
-        built = build(tools.simulator("verilator"), replace(sources, files={"ports.vlt": ports, **sources.files}))
-        run_cases(built, "popcheck.scripts.benchmarks.peer_cases", folder, plusargs=[f"+folder={folder}"])
+        built = build(
+            tools.simulator("verilator"),
+            replace(sources, files={"ports.vlt": ports, **sources.files}),
+        )
+        run_cases(
+            built, "popcheck.scripts.benchmarks.peer_cases", folder, plusargs=[f"+folder={folder}"]
+        )
         return float(json.loads((folder / "rate.json").read_text()))
 
 
@@ -57,5 +71,7 @@ def bare_loop(design: Design, cycles: int) -> float:
     with _on_disk(design) as (folder, sources):
         program = (Path(__file__).parent / "bare_loop.cpp").read_text()
         headers = {"loop.cpp": f"#define PORT_BYTES {design.s.port_bits // 8}\n{program}"}
-        built = build(tools.simulator("verilator"), replace(sources, headers=headers, main="loop.cpp"))
+        built = build(
+            tools.simulator("verilator"), replace(sources, headers=headers, main="loop.cpp")
+        )
         return float(subprocess.check_output([built.program, str(cycles)], cwd=folder))

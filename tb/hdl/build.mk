@@ -5,18 +5,19 @@ override OPT_GLOBAL = -O1
 include Vtop.mk
 
 PCH = $(if $(OBJCACHE),prelude.h.gch)
-COMPILE = $(CXX) $(CXXFLAGS) $(CPPFLAGS) $(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
+COMPILE = $(CXX) $(HOT) $(CXXFLAGS) $(CPPFLAGS) $(if $(filter x86_64,$(shell uname -m)),-mpopcnt)
 
 prelude.h.gch: src/prelude.h
-	$(OBJCACHE) $(COMPILE) -O2 -x c++-header -c -o $@ $<
+	$(OBJCACHE) $(COMPILE) -x c++-header -c -o $@ $<
 
 hot.o: $(PCH)
 	printf '#include "%s.cpp"\n' $(VM_FAST) > hot.cpp
-	$(COMPILE) $(HOT) -Isrc -include prelude.h -c -o $@ hot.cpp
+	$(COMPILE) -Isrc -include prelude.h -c -o $@ hot.cpp
 
 cold.o: $(PCH)
-	printf '#include "%s.cpp"\n' $(VM_SLOW) > cold.cpp
-	$(COMPILE) -Og -Isrc -include prelude.h -c -o $@ cold.cpp
+	echo '#pragma GCC optimize("O0")' > cold.cpp
+	printf '#include "%s.cpp"\n' $(VM_SLOW) >> cold.cpp
+	$(COMPILE) -Isrc -include prelude.h -c -o $@ cold.cpp
 
 model: hot.o $(VK_GLOBAL_OBJS) cold.o $(VK_USER_OBJS)
 	$(LINK) $(LDFLAGS) $^ $(LDLIBS) $(LIBS) -o sim

@@ -1,0 +1,73 @@
+"""Pieces of SystemVerilog text: ports, modules, instances and literals."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from popcheck.model.datatypes import DataType, Ints
+from popcheck.rtl.generate.streams import Stream, to_hex
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """A parameter that holds many values, the first in the low bits."""
+
+    values: Ints
+    dtype: DataType
+
+
+Parameters = Mapping[str, int | str | Packed]
+
+
+Port = tuple[str, int, str]  # direction, width, name
+CLOCK: list[Port] = [("input", 1, "clk"), ("input", 1, "rst_n")]
+CLOCK_WIRES = {"clk": "clk", "rst_n": "rst_n"}
+_LITERAL_BITS = 256
+
+
+def plain(text: str) -> str:
+    """Users' text as one word that can neither end a comment nor be read as a tool's directive."""
+    return re.sub(r"[^\w./-]+", "_", text, flags=re.ASCII)[:48]
+
+
+def stream_ports(prefix: str, bits: int) -> list[Port]:
+    along, back = ("input", "output") if prefix.startswith("s_") else ("output", "input")
+    return [
+        (along, bits, f"{prefix}_tdata"),
+        (along, 1, f"{prefix}_tvalid"),
+        (back, 1, f"{prefix}_tready"),
+    ]
+
+
+def connect(port: str, wire: str, data: str | None = None) -> dict[str, str]:
+    wires = {f"{port}_{signal}": f"{wire}_{signal}" for signal in ("tdata", "tvalid", "tready")}
+    return wires | ({f"{port}_tdata": data} if data else {})
+
+
+def module(comment: str, name: str, ports: Iterable[Port], body: Iterable[str]) -> str:
+    declared = [
+        f"  {'input  wire ' if way == 'input' else 'output logic'} "
+        f"{f'[{bits - 1}:0] ' if port.endswith('data') or bits > 1 else ''}{port}"
+        for way, bits, port in ports
+    ]
+    header = f"// {comment}\n`default_nettype none\n\nmodule {name} (\n" + ",\n".join(declared)
+    return header + "\n);\n" + "\n\n".join(body) + "\nendmodule\n\n`default_nettype wire\n"
+
+
+def instance(kind: str, name: str, parameters: Parameters, wires: Mapping[str, str]) -> str:
+    def listed(pairs: Iterable[tuple[str, str]]) -> str:
+        return "(\n" + ",\n".join(f"    .{key}({value})" for key, value in pairs) + "\n  )"
+
+    values = [(key, _literal(value)) for key, value in parameters.items()]
+    return f"  {kind} {f'#{listed(values)} ' if values else ''}{name} {listed(wires.items())};"
+
+
+def _literal(value: int | str | Packed) -> str:
+    if not isinstance(value, Packed):
+        return f'"{value}"' if isinstance(value, str) else str(int(value))
+    step, lines = _LITERAL_BITS // value.dtype.bits, []
+    for start in range(0, len(value.values), step):
+        part = value.values[start : start + step]
+        stream = Stream(value.dtype, len(part), len(part), len(part))
+        lines.append(f"      {stream.bits}'h{to_hex(stream.pack(part), stream.bits).strip()}")
+    return "{\n" + ",\n".join(reversed(lines)) + "\n    }"

@@ -1,0 +1,121 @@
+"""Check the compressor trees, for which a plain sum stands in while data runs.
+
+Each shape that a design uses is simulated on its own, from the design's files, in an MVTU of one
+PE with streamed weights. A pass is remembered under the hash of those files.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from popcheck.model.datatypes import BIPOLAR, Ints
+from popcheck.model.layers import MatVec
+from popcheck.model.network import Network
+from popcheck.rtl.generate import units
+from popcheck.rtl.generate.design import Design
+from popcheck.rtl.generate.folding import Fold, matrices
+from popcheck.rtl.generate.images import weight_stream
+from popcheck.tb.harness import harness_files
+from popcheck.tb.jobs import perform_all
+from popcheck.tb.runs import Run
+from popcheck.tb.simulator import CompileError, Simulator, Sources, build, cached_path
+from popcheck.tb.stations import Link, Probe, Station, Weights
+from popcheck.tb.trace import Failure
+
+_LEAST_LANES = 5  # below this, popcheck_lanes uses no tree
+_ROWS, _VECTORS = 8, 4096
+
+
+@dataclass(frozen=True)
+class Shape:
+    lanes: int
+    share: bool = False
+    pipeline: int = 0
+
+
+def tree_shapes(design: Design) -> dict[Shape, str]:
+    """Each shape, with the first layer that uses it."""
+    shapes: dict[Shape, str] = {}
+    for index, layer in matrices(design.network).items():
+        fold = design.options.folds[index]
+        if layer.xnor and fold.simd >= _LEAST_LANES:
+            shape = Shape(fold.simd, fold.shares(layer), fold.pipeline)
+            shapes.setdefault(shape, design.layers[index].name)
+    return shapes
+
+
+@dataclass(frozen=True, eq=False)
+class _Agreements:
+    """Inputs that agree with each row in anything from no lane to all, to reach every carry."""
+
+    weights: Ints
+
+    def __iter__(self) -> Iterator[Ints]:
+        rng, lanes = np.random.default_rng(1), self.weights.shape[1]
+        share = np.clip(np.linspace(-0.02, 1.02, _VECTORS), 0, 1)[:, None]
+        agree = rng.random((_VECTORS, lanes), np.float32) < share
+        yield np.where(agree, 1, -1).astype(np.int8) * self.weights[np.arange(_VECTORS) % _ROWS]
+
+    def __len__(self) -> int:
+        return _VECTORS
+
+
+def tree_station(shape: Shape, name: str) -> Station:
+    weights = BIPOLAR.random(np.random.default_rng(0), (_ROWS, shape.lanes))
+    weights[_ROWS // 2 :] = -weights[: _ROWS // 2]  # every lane meets both weights
+    layer, fold = MatVec(weights, BIPOLAR, BIPOLAR), Fold(1, shape.lanes, True, shape.pipeline)
+    unit, stream = units.mvtu(name, layer, 1, fold), weight_stream(layer, fold)
+    port = Weights("s_axis_weights", stream, stream.bits, stream.pack(weights), stream.mask)
+    return Station(
+        unit.module,
+        Network((layer,)),
+        (Link("s_axis", unit.s, unit.s.bits, 0), Link(name, unit.m, unit.m.bits, 1)),
+        unit.cycles,
+        4 * unit.cycles,
+        (Probe(name, layer, fold, 0, ""),),
+        (port,),
+        parameters={**unit.parameters, "SHARE": shape.share},
+    )
+
+
+def check_trees(
+    design: Design, sources: Sources, folder: Path, simulator: Simulator
+) -> Failure | None:
+    stations = [tree_station(shape, name) for shape, name in tree_shapes(design).items()]
+    if not stations:
+        return None
+    generated = [
+        f"{design.options.top}{end}.sv" for end in ("", *(f"_{u.name}" for u in design.layers))
+    ]
+    files = {path: text for path, text in sources.files.items() if Path(path).name not in generated}
+    sources = replace(sources, files=files | harness_files(stations), optimise=False)
+    passed = cached_path(simulator, sources).with_suffix(".passed")
+    if passed.exists():
+        return None
+    runs = [
+        Run(
+            "compressor tree",
+            at,
+            _Agreements(station.probes[0].layer.weights),
+            (0, at),
+            "burst",
+            0.1,
+            0.3,
+        )
+        for at, station in enumerate(stations)
+    ]
+    try:
+        built = build(simulator, sources)
+    except CompileError as error:
+        layer = stations[0].probes[0].name
+        return Failure("compile", layer, expected="a tree that compiles", actual=str(error))
+    with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
+        outcomes, _ = perform_all(built, stations, runs, folder, Path(work), workers=1)
+    for outcome in outcomes:
+        if outcome.failure:
+            return replace(outcome.failure, check="compressor_tree")
+    passed.touch()
+    return None
