@@ -13,7 +13,7 @@ from popcheck.model.errors import InputError
 from popcheck.model.files import OutFolder, npz_bytes
 from popcheck.model.importers import load_model
 from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.folder import folder_files, read_recipe
+from popcheck.rtl.generate.folder import Recipe, folder_files, read_recipe
 from popcheck.scripts.inputs import Choices, Reading, choose_recipe, design_from, read_inputs
 from popcheck.scripts.report import accuracy
 
@@ -46,6 +46,7 @@ class Built:
 
     folder: Path
     design: Design
+    recipe: Recipe
 
     def pack(self, x: ArrayLike) -> bytes:
         """Inputs in the source's units as the bytes of `s_axis`, each beat's lowest byte first."""
@@ -85,7 +86,7 @@ def build(
     folder.claim(stale)
     folder.write(files)
     folder.remove(stale)
-    return Built(folder.path, design)
+    return Built(folder.path, design, recipe)
 
 
 def is_design_file(name: str) -> bool:
@@ -95,4 +96,6 @@ def is_design_file(name: str) -> bool:
 def open_build(model: object, folder: Path | str) -> Built:
     """A folder that `build` wrote earlier from `model`."""
     recipe = read_recipe(Path(folder))
-    return Built(Path(folder), design_from(load_model(model, None, recipe.input_type), recipe))
+    return Built(
+        Path(folder), design_from(load_model(model, None, recipe.input_type), recipe), recipe
+    )

@@ -38,6 +38,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--waves": {"action": "store_true", "help": "write waves.fst, up to the failure if any"},
     "--workers": {"type": int, "metavar": "N", "help": "processes (one for each core)"},
     "--out": {"metavar": "DIR", "help": "where files go (popcheck_out/COMMAND)"},
+    "--target": {"type": str.lower, "choices": ("xc7", "xcup", "ecp5", "ice40")},
+    "--verify": {"action": "store_true", "help": "simulate the netlist too; --data implies it"},
+    "--no-route": {"action": "store_false", "dest": "route", "help": "stop at the area"},
+    "--no-hard-blocks": {"action": "store_false", "dest": "hard_blocks", "help": "no BRAM or DSP"},
     "rows": {"type": int},
     "columns": {"type": int},
     "--pe": {"type": int, "help": "processing elements (1)"},
@@ -65,6 +69,11 @@ _COMMANDS = {
     "mvtu": ("verify a bare MVTU with random weights", f"{_MVTU} --limit {_BENCH}"),
     "predict": ("run the reference model alone", f"model --data! {_READING} --out"),
     "build": ("write a relocatable RTL folder", f"model --data {_READING} {_HARDWARE} --out"),
+    "synth": (
+        "area, clock rate and a bitstream from open tools",
+        f"model --target! --data --rtl {_READING} {_HARDWARE} --verify --no-route "
+        "--no-hard-blocks --seed --sim --out",
+    ),
     "train": ("train a network from a configuration", "config --data! --seed --out"),
     "setup": ("install missing tools for this user, without root", "tools"),
     "doctor": ("say which tools were found", ""),

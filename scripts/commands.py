@@ -68,6 +68,15 @@ def build(**options: Any) -> bool:
     return True
 
 
+def synth(**options: Any) -> bool:
+    result = popcheck.synth(**options)
+    print(result)
+    print(f"Report: {options['out']}/report.json")
+    if result.bitstream:
+        print(f"Bitstream, with pins placed at will: {options['out']}/{result.bitstream}")
+    return result.passed
+
+
 def train(**options: Any) -> bool:
     popcheck.train(**options)
     return True

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 from popcheck.model.data import Data, DataLike, is_table, load_data
 from popcheck.model.datatypes import Ints
@@ -45,6 +45,15 @@ class Inputs:
     model: Model
     data: Data | None = None
     frames: Ints | None = None  # the data, encoded
+
+
+def only(kind: type[Reading] | type[Hardware], choices: Choices) -> Choices:
+    return cast(Choices, {k: v for k, v in choices.items() if k in kind.__annotations__})
+
+
+def refuse_hardware(choices: Choices) -> None:
+    if any(value not in (None, False) for value in only(Hardware, choices).values()):
+        raise InputError("--rtl takes the hardware as it was built; leave out the options for it")
 
 
 def label(thing: object, fallback: str) -> str:

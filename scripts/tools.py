@@ -8,6 +8,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import Distribution
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
@@ -126,6 +128,36 @@ def describe(name: str) -> tuple[bool, str]:
     if system := shutil.which(need.program):
         state = f"at {system} is too old or lacks {' or '.join(need.helpers) or 'a part'}"
     return False, f"{name} {state} (needs {_least(need)}); run `popcheck setup {name}`"
+
+
+class Router:
+    """nextpnr and the bitstream packer for one family, as YoWASP builds them for PyPI."""
+
+    def __init__(self, family: str) -> None:
+        self._module, package = f"yowasp_nextpnr_{family}", f"yowasp-nextpnr-{family}"
+        prefix = _prefix(package).resolve()
+        if not find_spec(self._module):
+            prefix.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(prefix.with_suffix(".lock")):
+                if not (prefix / "installed").exists():
+                    _pip_install(package, prefix)
+        self.env = {} if find_spec(self._module) else {"PYTHONPATH": str(prefix)}
+        found = Distribution.discover(name=package, path=[*self.env.values(), *sys.path])
+        self.version = next(iter(found)).version
+
+    def command(self, program: str) -> list[str]:
+        call = f"import sys, {self._module} as m; sys.exit(m.run_{program}(sys.argv[1:]))"
+        return [sys.executable, "-c", call]
+
+
+def _pip_install(package: str, prefix: Path) -> None:
+    if not os.environ.get("POPCHECK_OFFLINE"):
+        print(f"popcheck: installing {package} from PyPI in {prefix}", file=sys.stderr)
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", str(prefix)]
+        if not subprocess.run([*pip, package], stdout=sys.stderr).returncode:
+            (prefix / "installed").touch()
+            return
+    raise InputError(f"{package} is missing and could not be installed; run: pip install {package}")
 
 
 @cache

@@ -25,11 +25,11 @@ from popcheck.scripts import tools
 from popcheck.scripts.html_report import html_page
 from popcheck.scripts.inputs import (
     Choices,
-    Hardware,
     Inputs,
     choose_recipe,
     design_from,
     read_inputs,
+    refuse_hardware,
 )
 from popcheck.scripts.junit import junit_xml
 from popcheck.scripts.report import Report, accuracy, lane_use, layer_rows
@@ -68,8 +68,13 @@ def verify(
     folder = cleared(out, waves)
     settings = Settings(seed, stall, mode, waves, workers)
     recipe = read_recipe(Path(rtl)) if rtl is not None else None
-    if recipe and any(choices.get(name) not in (None, False) for name in Hardware.__annotations__):
-        raise InputError("--rtl takes the hardware as it was built; leave out the options for it")
+    if recipe:
+        refuse_hardware(choices)
+    if recipe and recipe.hollow_cells:
+        raise InputError(
+            f"{rtl}: the open model of {' and '.join(recipe.hollow_cells)} has no behaviour, so "
+            "this netlist cannot be simulated; synthesise with --no-hard-blocks, or for ice40"
+        )
     reading: Choices = {**choices}
     if recipe and recipe.input_type and not choices.get("input_type"):
         reading["input_type"] = recipe.input_type

@@ -29,6 +29,10 @@ class Recipe:
     input_type: str | None = None
     argmax: bool = False
     netlist: bool = False  # the folder holds what synthesis made of that design
+    hollow_cells: tuple[str, ...] = ()  # in that netlist, whose models have no behaviour
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2) + "\n"
 
 
 def handwritten(modules: set[str]) -> dict[str, str]:
@@ -74,7 +78,7 @@ def folder_files(
         )
     files["folding.json"] = folds_json(design.options.folds)
     files["streams.json"] = json.dumps(bit_maps(design), indent=2) + "\n"
-    files[MANIFEST] = json.dumps(asdict(recipe or Recipe(design.options)), indent=2) + "\n"
+    files[MANIFEST] = (recipe or Recipe(design.options)).to_json()
     return files
 
 

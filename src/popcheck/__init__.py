@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from popcheck.scripts.dut import run_cocotb as run_cocotb
     from popcheck.scripts.dut import verify_dut as verify_dut
     from popcheck.scripts.report import Report as Report
+    from popcheck.scripts.synthesis.synth import synth as synth
     from popcheck.scripts.train import train as train
     from popcheck.scripts.verify import verify as verify
     from popcheck.scripts.verify import verify_mvtu as verify_mvtu
@@ -43,6 +44,7 @@ _HOMES = {
     "scripts.demo": "demo",
     "scripts.dut": "draft_dut run_cocotb verify_dut",
     "scripts.report": "Report",
+    "scripts.synthesis.synth": "synth",
     "scripts.train": "train",
     "scripts.verify": "verify verify_mvtu",
     "tb.axis": "AxisMonitor AxisSink AxisSource random_stalls",
