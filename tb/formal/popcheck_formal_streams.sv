@@ -52,9 +52,10 @@ module popcheck_formal_streams #(
   logic [$clog2(FRAMES + 1)-1:0]   open;  // frames that have begun to enter, and not yet left
   logic [$clog2(PATIENCE + 1)-1:0] idle;
   logic                            started = 1'b0, seen_frame, starved;
-  logic                            begins, ends, owes, has_weights;
+  logic                            begins, passes, ends, owes, has_weights;
 
   assign begins      = push && s_beat == '0;
+  assign passes      = s_axis_tvalid && s_beat == '0 && (push || !pop);  // straight through
   assign ends        = pop && m_last;
   assign owes        = open > (s_beat != '0);  // the output of a frame that has entered whole
   assign has_weights = s_axis_weights_tvalid || !STREAMED;
@@ -77,7 +78,7 @@ module popcheck_formal_streams #(
     valid_held: assert (m_rules[1]);
     data_held: assert (m_rules[2]);
     if (rst_n) begin
-      surplus_beat: assert (!m_axis_tvalid || open != '0 || (s_axis_tvalid && s_beat == '0));
+      surplus_beat: assert (!m_axis_tvalid || open != '0 || passes);
       missing_beat: assert (open != FRAMES);
       hang: assert (idle != PATIENCE);
       tlast: assert (!(TLAST && m_axis_tvalid) || m_axis_tdata[M_W-1] == m_last);

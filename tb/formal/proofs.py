@@ -46,6 +46,8 @@ def proofs() -> dict[str, Proof]:
             matrix = random_matvec(rng, 3, 3, out_type=out_type)
             fold = Fold(2, 2, weights == "streamed", pipeline)
             others[f"mvtu-{weights}-pipeline-{pipeline}"] = units.mvtu("u", matrix, 1, fold)
+    # Wide enough for the PEs to share a compressor tree.
+    others["mvtu-shared-tree"] = units.mvtu("u", random_matvec(rng, 8, 18), 1, Fold(4, 9, False, 1))
     steps = Threshold(np.array([[0], [1], [-1]]), _INT2, BINARY, np.array([False, True, False]))
     others["threshold"] = units.threshold("u", steps, 1, 2)
     padded = Window((2, 2, 1), (2, 2), BIPOLAR, padding=(1, 0, 0, 0))
@@ -55,8 +57,8 @@ def proofs() -> dict[str, Proof]:
     tables = Lut(
         np.array([[0, 1], [1, 2]]), np.array([[0, 1, 1, 0], [0, 0, 0, 1]]), 3, BINARY, BINARY
     )
-    others["lut-registered"] = units.lut("u", tables, 1, True)
-    others["lut-combinational"] = units.lut("u", tables, 1, False)
+    others["lut-registered"] = units.lut("u", tables, 1, True, primitives=False)
+    others["lut-combinational"] = units.lut("u", tables, 1, False, primitives=False)
     others["argmax"] = units.argmax("u", Argmax(3, _INT2), 1, 2)
     others["group_sum"] = units.group_sum("u", GroupSum(2, 3, BINARY), 1)
     return found | {name: Proof(unit) for name, unit in others.items()}

@@ -19,6 +19,13 @@ FAULTS = [
     ("valid_held", "lut-registered", "stage", "(s_valid || !s_ready)", "s_valid"),
     ("data_held", "lut-registered", "lut", "if (load) m_axis_tdata", "m_axis_tdata"),
     ("surplus_beat", "threshold", "stage", "(s_valid || !s_ready)", "(s_valid || m_valid)"),
+    (
+        "surplus_beat",
+        "mvtu-streamed-pipeline-0",
+        "mvtu",
+        "have_input && have_weights",
+        "have_input",
+    ),
     ("missing_beat", "group_sum", "stage", "(s_valid || !s_ready)", "!s_ready"),
     ("hang", "fifo-3", "fifo", "(!m_axis_tvalid || m_axis_tready)", "m_axis_tready"),
     ("tlast", "last", "last", ".advance(tvalid && tready)", ".advance(tvalid && tready && !tlast)"),
