@@ -82,9 +82,10 @@ def train(
     folder.claim(["network.npz", "training.json", "curve.png", *dataset.files, *run.checkpoints])
     run.train(modules, progress)
     network = simplify(merge_ensemble([_converted(module.cpu(), dataset) for module in modules]))
+    span = float(dataset.train.x.min()), float(dataset.train.x.max())
     network = replace(
         network,
-        input_range=(float(dataset.train.x.min()), float(dataset.train.x.max())),
+        input_range=None if dataset.columns else span,  # columns share no scale
         classes=dataset.class_names,
         columns=dataset.columns,
         label_column=dataset.label_column,

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from popcheck.model import limits
 from popcheck.model.datatypes import Array, DataType
-from popcheck.model.errors import InputError
+from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers import Window
 from popcheck.model.nn.export import Export, Exportable, channels_last, require_positive, to_numpy
 from popcheck.model.nn.mvtu import Pair, pair
@@ -72,6 +73,7 @@ class FloatConv(Exportable):
         self.taps = taps.reshape(prod(window.out_shape), -1).astype(np.int64)
         self.out_shape: tuple[int, ...] = (channels, *window.out_shape)
         columns = self.taps.shape[1]
+        at_most(columns * channels, limits.LAYER_WEIGHTS, "weights", "use fewer outputs")
         self.weight = nn.Parameter(torch.randn(columns, channels) / columns**0.5)
         self.before, self.after = Norm(shape[0]), Norm(channels)
 

@@ -1,13 +1,15 @@
 """Binarized dense, convolution and pooling layers. They run on the MVTU."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
-from popcheck.model.errors import InputError
+from popcheck.model.errors import InputError, at_most
 from popcheck.model.host import Step
 from popcheck.model.layers import MatVec, Pool, Window
 from popcheck.model.nn.export import Export, Exportable, channels_last, require_positive, to_numpy
@@ -35,6 +37,7 @@ class _Weighted(Exportable):
     def __init__(self, shape: tuple[int, ...], out_type: DataType | None, weight_bits: int) -> None:
         super().__init__()
         require_positive(sizes=shape, weight_bits=weight_bits)
+        at_most(prod(shape), limits.LAYER_WEIGHTS, "weights", "use fewer neurons")
         if weight_bits > 8:
             raise InputError(f"weights have at most 8 bits, got {weight_bits}")
         top = 2 ** (weight_bits - 1) - 1

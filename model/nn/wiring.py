@@ -7,8 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from popcheck.model import limits
 from popcheck.model.datatypes import DataType
-from popcheck.model.errors import InputError
+from popcheck.model.errors import InputError, at_most
 from popcheck.model.nn.quant import Norm, straight_through
 
 Choice = Literal["random", "local", "learned"] | ArrayLike
@@ -68,6 +69,7 @@ class WiringSearch(nn.Module):
         self, inputs: int, neurons: int, fan_in: int, share: int, out_type: DataType
     ) -> None:
         super().__init__()
+        at_most(neurons * inputs, limits.LAYER_WEIGHTS, "possible wires", "use fixed wiring")
         self.fan_in, self.share, self.out_type = fan_in, share, out_type
         most = min(_CANDIDATES * fan_in, inputs)
         self.dense = nn.Parameter(torch.randn(neurons, inputs) * 0.02)

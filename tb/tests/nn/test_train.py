@@ -208,6 +208,7 @@ def test_a_bad_table_is_refused(tmp_path, settings, last_line, message):
         ({"layers": [CODE, {"kind": "dense", "neuron": 3}, COUNT]}, "did you mean 'neurons'"),
         ({"layers": [CODE, {"kind": "dot", "neurons": 10, "fan_in": 7}, COUNT]}, "7 input bits"),
         ({"layers": [CODE, {"kind": "conv", "channels": 2, "kernel": 9}, COUNT]}, "does not fit"),
+        ({"layers": [CODE, {"kind": "dense", "neurons": 10**9}, COUNT]}, "past the limit"),
         ({"layers": LEARNED[1:]}, "number 1: takes integers"),
         ({"layers": [CODE, COUNT]}, "do not divide among 10 classes"),
         ({"layers": [CODE, {"kind": "sums"}], "members": 2}, "an ensemble's members must be"),
