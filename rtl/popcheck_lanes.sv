@@ -37,7 +37,7 @@ module popcheck_lanes #(
       .SIMD(SIMD), .XNOR(XNOR), .IN_W(IN_W), .IN_SIGNED(IN_SIGNED), .WEIGHT_W(WEIGHT_W),
       .WEIGHT_SIGNED(WEIGHT_SIGNED), .WEIGHT_BIPOLAR(WEIGHT_BIPOLAR), .DOT_W(DOT_W),
       .PIPELINE(PIPELINE)
-    ) sum (
+    ) plain (
       .clk, .load, .inputs, .weights, .dot
     );
     assign carry = 1'b0;

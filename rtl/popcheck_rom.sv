@@ -6,7 +6,9 @@
 module popcheck_rom #(
   parameter  int WORD_W = 8,
   parameter  int WORDS  = 4,
+  /* verilator lint_off UNUSEDPARAM */  // only synthesis reads it
   parameter  bit BLOCK  = WORDS > 64 && WORDS * WORD_W > 2048,
+  /* verilator lint_on UNUSEDPARAM */
   parameter  bit MERGE  = 0,  // register the address instead, so that the words merge with logic
   parameter      FILE   = "",
   localparam int ADDR_W = WORDS > 1 ? $clog2(WORDS) : 1

@@ -60,7 +60,7 @@ TARGETS = {
     "xcup": _amd("xcup"),
     "ecp5": Target(
         "ecp5",
-        "synth_ecp5 -nowidelut",
+        "synth_ecp5",
         "-nobram -nodsp",
         "ecp5/cells_sim.v",
         # A LUT RAM also takes the two LUTs of the slice that drives its write port.
