@@ -71,6 +71,7 @@ def read_table(path: Path | str) -> Table:
 
 
 def _parse(text: list[str]) -> Table:
+    text[:1] = [line.removeprefix("# ") for line in text[:1]]  # NumPy's mark for a header
     sample = list(islice((line for line in reversed(text) if line.strip(',;\t|" \r\n')), 20))
     separator = next((mark for mark in "\t;|, " if _usual_width(sample, mark) > 1), ",")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
@@ -91,7 +92,7 @@ def _parse(text: list[str]) -> Table:
     if len(cells) == 1:
         raise InputError("holds a header and no rows; check that the data was saved")
     first = int(cells[0, 0] in ("", "Unnamed: 0"))
-    names = tuple(name.removeprefix("# ") for name in cells[0, first:])
+    names = tuple(cells[0, first:])
     return Table(names, cells[1:, first:], lines[1:], separator)
 
 

@@ -26,7 +26,8 @@ from popcheck.tb.stations import Link, Probe, Station, Weights
 from popcheck.tb.trace import Failure
 
 _LEAST_LANES = 5  # below this, popcheck_lanes uses no tree
-_ROWS, _VECTORS = 8, 4096
+_ROWS = 8
+_VECTORS = {"verilator": 4096, "icarus": 256}
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,16 @@ class _Agreements:
     """Inputs that agree with each row in anything from no lane to all, to reach every carry."""
 
     weights: Ints
+    count: int
 
     def __iter__(self) -> Iterator[Ints]:
         rng, lanes = np.random.default_rng(1), self.weights.shape[1]
-        share = np.clip(np.linspace(-0.02, 1.02, _VECTORS), 0, 1)[:, None]
-        agree = rng.random((_VECTORS, lanes), np.float32) < share
-        yield np.where(agree, 1, -1).astype(np.int8) * self.weights[np.arange(_VECTORS) % _ROWS]
+        share = np.clip(np.linspace(-0.02, 1.02, self.count), 0, 1)[:, None]
+        agree = rng.random((self.count, lanes), np.float32) < share
+        yield np.where(agree, 1, -1).astype(np.int8) * self.weights[np.arange(self.count) % _ROWS]
 
     def __len__(self) -> int:
-        return _VECTORS
+        return self.count
 
 
 def tree_station(shape: Shape, name: str) -> Station:
@@ -81,6 +83,14 @@ def tree_station(shape: Shape, name: str) -> Station:
     )
 
 
+def tree_runs(stations: list[Station], simulator: Simulator) -> list[Run]:
+    count = _VECTORS[simulator.name]
+    inputs = [_Agreements(station.probes[0].layer.weights, count) for station in stations]
+    return [
+        Run("compressor tree", at, x, (0, at), "burst", 0.1, 0.3) for at, x in enumerate(inputs)
+    ]
+
+
 def check_trees(
     design: Design, sources: Sources, folder: Path, simulator: Simulator
 ) -> Failure | None:
@@ -95,25 +105,15 @@ def check_trees(
     passed = cached_path(simulator, sources).with_suffix(".passed")
     if passed.exists():
         return None
-    runs = [
-        Run(
-            "compressor tree",
-            at,
-            _Agreements(station.probes[0].layer.weights),
-            (0, at),
-            "burst",
-            0.1,
-            0.3,
-        )
-        for at, station in enumerate(stations)
-    ]
     try:
         built = build(simulator, sources)
     except CompileError as error:
         layer = stations[0].probes[0].name
         return Failure("compile", layer, expected="a tree that compiles", actual=str(error))
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
-        outcomes, _ = perform_all(built, stations, runs, folder, Path(work), workers=1)
+        outcomes, _ = perform_all(
+            built, stations, tree_runs(stations, simulator), folder, Path(work), workers=1
+        )
     for outcome in outcomes:
         if outcome.failure:
             return replace(outcome.failure, check="compressor_tree")

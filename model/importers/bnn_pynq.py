@@ -112,6 +112,9 @@ class _Parameters:
         """BNN-PYNQ tests gain * sum > T, which is sum >= T // gain + 1."""
         matrix = self.matrix(layer, in_type)
         strict = self._by_row(layer, "thres", out.steps) // gain
+        if matrix.xnor and self.activation != BIPOLAR:
+            # Only W1A1 compares popcounts. This T is for the dot product, 2 * popcount - columns.
+            strict = (np.minimum(strict, matrix.in_len) + matrix.in_len) // 2
         values = np.minimum(strict, matrix.sum_type.hi) + 1
         return replace(matrix, threshold=Threshold(values, matrix.sum_type, out))
 
