@@ -58,6 +58,7 @@ def verify(
     waves: bool = False,
     workers: int | None = None,
     progress: bool = False,
+    code_coverage: Path | None = None,
     **choices: Unpack[Choices],
 ) -> Report:
     """Verify a model's RTL: made afresh, or the folder `rtl` as it stands.
@@ -66,7 +67,7 @@ def verify(
     false, and bad input raises `InputError`. Files are written only if `out` is given.
     """
     folder = cleared(out, waves)
-    settings = Settings(seed, stall, mode, waves, workers)
+    settings = Settings(seed, stall, mode, waves, workers, code_coverage=code_coverage)
     recipe = read_recipe(Path(rtl)) if rtl is not None else None
     if recipe:
         refuse_hardware(choices)

@@ -8,7 +8,7 @@ import cocotb
 import numpy as np
 from cocotb.triggers import Timer
 
-from popcheck.tb.runs import perform
+from popcheck.tb.runs import Outcome, perform
 from popcheck.tb.samplers import Burst, Lockstep
 
 
@@ -29,4 +29,7 @@ async def every_run_equals_the_model(dut: Any) -> None:
             done[index] = frames
 
         outcomes.append(await perform(run, stations[run.station], sampler, progress))
+        if run.fail_fast and outcomes[-1].failure:
+            outcomes += [Outcome() for _ in runs[index + 1 :]]
+            break
     (folder / "outcomes").write_bytes(pickle.dumps(outcomes))

@@ -5,6 +5,7 @@ import pickle
 import re
 import subprocess
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -82,6 +83,13 @@ def perform_all(
         found = _outcomes(work / str(number), len(share), process.returncode)
         outcomes |= dict(zip(share, found, strict=True))
     return [outcomes[index] for index in range(len(runs))], shares
+
+
+def keep_coverage(work: Path, folder: Path | None) -> None:
+    """Add the code coverage of the processes that worked in `work` to `folder`."""
+    if folder:
+        for path in work.glob("*/coverage.dat"):
+            (folder / f"{uuid.uuid4()}.dat").write_bytes(path.read_bytes())
 
 
 def _outcomes(folder: Path, count: int, status: int) -> list[Outcome]:

@@ -25,6 +25,10 @@ from popcheck.tb.verification import Bench, Result, Settings, layer_in, verify_b
 PLAIN_SUM = {"POPCHECK_PLAIN_SUM": "1"}
 # Yosys's cell models and netlists are not ours to lint. Its iCE40 ones need the define to parse.
 _NETLIST_FLAGS = ("-Wno-fatal", "-Wno-lint", "-Wno-style")
+_COVERAGE_FLAGS = ("--coverage-line", "--coverage-toggle")
+_ONLY_THE_DESIGN = "`verilator_config\n" + "".join(
+    f'coverage_off -file "*{name}*"\n' for name in ("popcheck_tb_", HARNESS, "popcheck_top")
+)
 _NETLIST_DEFINES = {"NO_ICE40_DEFAULT_ASSIGNMENTS": "1"}
 
 
@@ -40,6 +44,7 @@ def verify_folder(
     settings: Settings,
     progress: Progress | None = None,
     netlist: bool = False,
+    with_trees: bool = True,  # false for a caller that runs `check_trees` itself
 ) -> Result:
     """A `netlist` has only pins to check. RTL also has its layers driven and its trees checked."""
     try:
@@ -56,9 +61,14 @@ def verify_folder(
         cells = (Path(__file__).parent / "hdl/vendor_luts.svh").read_text()
         sources = replace(sources, files={"vendor_luts.sv": cells, **sources.files})
     stations += [layer_station(design, index, weights) for index in range(len(design.layers))]
+    if settings.code_coverage and simulator.name == "verilator":
+        files = {"coverage.vlt": _ONLY_THE_DESIGN, **sources.files}
+        sources = replace(sources, files=files, flags=_COVERAGE_FLAGS, optimise=False)
     bench = Bench(stations, replace(sources, defines=PLAIN_SUM), folder, golden)
+    if not with_trees:
+        return verify_bench(bench, frames, simulator, settings, progress)
     with ThreadPoolExecutor(1) as pool:
-        trees = pool.submit(check_trees, design, sources, folder, simulator)
+        trees = pool.submit(check_trees, design, sources, folder, simulator, settings.code_coverage)
         result = verify_bench(bench, frames, simulator, settings, progress)
         result.failure = result.failure or trees.result()
     result.checks += ("compressor_tree",) * bool(tree_shapes(design))

@@ -43,6 +43,7 @@ class Run:
     first_frame: int = 0
     outputs: Path | None = None  # an `.npy` that takes the frames read from the pins
     waves: range = range(0)  # the cycles to dump; the run ends after them
+    fail_fast: bool = False  # if it fails, its simulator skips the later runs
 
 
 @dataclass

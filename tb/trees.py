@@ -19,7 +19,7 @@ from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folding import Fold, matrices
 from popcheck.rtl.generate.images import weight_stream
 from popcheck.tb.harness import harness_files
-from popcheck.tb.jobs import perform_all
+from popcheck.tb.jobs import keep_coverage, perform_all
 from popcheck.tb.runs import Run
 from popcheck.tb.simulator import CompileError, Simulator, Sources, build, cached_path
 from popcheck.tb.stations import Link, Probe, Station, Weights
@@ -92,7 +92,11 @@ def tree_runs(stations: list[Station], simulator: Simulator) -> list[Run]:
 
 
 def check_trees(
-    design: Design, sources: Sources, folder: Path, simulator: Simulator
+    design: Design,
+    sources: Sources,
+    folder: Path,
+    simulator: Simulator,
+    coverage: Path | None = None,
 ) -> Failure | None:
     stations = [tree_station(shape, name) for shape, name in tree_shapes(design).items()]
     if not stations:
@@ -103,7 +107,7 @@ def check_trees(
     files = {path: text for path, text in sources.files.items() if Path(path).name not in generated}
     sources = replace(sources, files=files | harness_files(stations), optimise=False)
     passed = cached_path(simulator, sources).with_suffix(".passed")
-    if passed.exists():
+    if passed.exists() and not coverage:
         return None
     try:
         built = build(simulator, sources)
@@ -114,7 +118,10 @@ def check_trees(
         outcomes, _ = perform_all(
             built, stations, tree_runs(stations, simulator), folder, Path(work), workers=1
         )
+        keep_coverage(Path(work), coverage)
     for outcome in outcomes:
+        if outcome.failure and outcome.failure.check == "simulator":
+            return outcome.failure  # it says nothing about the tree
         if outcome.failure:
             return replace(outcome.failure, check="compressor_tree")
     passed.touch()

@@ -14,7 +14,7 @@ from popcheck.rtl.generate.streams import ceil_div
 from popcheck.tb.checks import STREAM_RULES
 from popcheck.tb.directed import DirectedFrames
 from popcheck.tb.harness import harness_files
-from popcheck.tb.jobs import Progress, perform_all
+from popcheck.tb.jobs import Progress, keep_coverage, perform_all
 from popcheck.tb.runs import Mode, Outcome, Run
 from popcheck.tb.simulator import CompileError, Simulator, Sources, build
 from popcheck.tb.stations import Station
@@ -42,6 +42,8 @@ class Settings:
     mode: Mode = "burst"
     waves: bool = False
     workers: int | None = None
+    fail_fast: bool = False  # a simulator skips the runs after one that fails
+    code_coverage: Path | None = None  # a folder that collects Verilator's counts
 
     def __post_init__(self) -> None:
         if not 0 <= self.stall <= 0.95:
@@ -111,9 +113,11 @@ def verify_bench(
             *_directed_runs(bench, settings),
         ]
         runs = [replace(run, seed=(settings.seed, number)) for number, run in enumerate(runs)]
+        runs = [replace(run, fail_fast=settings.fail_fast) for run in runs]
         outcomes, shares = perform_all(
             built, bench.stations, runs, bench.folder, work / "jobs", settings.workers, progress
         )
+        keep_coverage(work / "jobs", settings.code_coverage)
         result = _sum_up(bench, runs, outcomes, simulator)
         count = len(data)
         result.seconds = max(
