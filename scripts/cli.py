@@ -51,6 +51,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--streamed": {"action": "store_true", "help": "weights arrive on a stream"},
     "--pipeline": {"type": int, "metavar": "N", "help": "registers inside each PE's sum (0)"},
     "tools": {"nargs": "*", "metavar": "TOOL", "help": "verilator (default), icarus or yosys"},
+    "matrix": {"metavar": "MATRIX.toml", "help": "designs, parameters and seeds (a built-in set)"},
+    "--dask": {"metavar": "ADDRESS", "help": "a Dask scheduler, instead of local processes"},
+    "--timeout": {"type": float, "metavar": "SECONDS", "help": "for one job"},
+    "--count": {"type": int, "metavar": "N", "help": "faults to plant (200)"},
+    "--module": {"action": "append", "metavar": "NAME", "help": "only this one, such as fifo"},
     "config": {"metavar": "CONFIG.toml"},
 }
 _READING = "--limit --input-scale --input-type"
@@ -75,6 +80,12 @@ _COMMANDS = {
         "--no-hard-blocks --seed --sim --out",
     ),
     "train": ("train a network from a configuration", "config --data! --seed --out"),
+    "regress": ("verify a matrix of designs", "matrix? --sim --workers --dask --timeout --out"),
+    "mutate": (
+        "plant faults in the RTL, or in a model's memories, and list those that the bench misses",
+        "model? --count --module --input-type --target-cycles --folding --seed --sim --workers "
+        "--timeout --out",
+    ),
     "setup": ("install missing tools for this user, without root", "tools"),
     "doctor": ("say which tools were found", ""),
 }

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from popcheck.scripts.report import Report
 
 EXTRAS = {"torch": "train", "sklearn": "train", "matplotlib": "train", "brevitas": "brevitas"}
+EXTRAS["distributed"] = "dask"
 
 
 def _show(report: "Report", out: str) -> bool:
@@ -80,6 +81,18 @@ def synth(**options: Any) -> bool:
 def train(**options: Any) -> bool:
     popcheck.train(**options)
     return True
+
+
+def regress(**options: Any) -> bool:
+    result = popcheck.regress(progress=True, **options)
+    print(f"{result}\nReport: {options['out']}/report.html")
+    return result.passed
+
+
+def mutate(**options: Any) -> bool:
+    score = popcheck.mutate(progress=True, **options)
+    print(f"{score}\nReport: {options['out']}/report.json")
+    return score.passed
 
 
 def setup(tools: Sequence[str] = ("verilator",)) -> bool:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from popcheck.scripts.dut import draft_dut as draft_dut
     from popcheck.scripts.dut import run_cocotb as run_cocotb
     from popcheck.scripts.dut import verify_dut as verify_dut
+    from popcheck.scripts.mutation.mutate import mutate as mutate
+    from popcheck.scripts.regression.regress import regress as regress
     from popcheck.scripts.report import Report as Report
     from popcheck.scripts.synthesis.synth import synth as synth
     from popcheck.scripts.train import train as train
@@ -43,6 +45,8 @@ _HOMES = {
     "scripts.build": "build open_build predict",
     "scripts.demo": "demo",
     "scripts.dut": "draft_dut run_cocotb verify_dut",
+    "scripts.mutation.mutate": "mutate",
+    "scripts.regression.regress": "regress",
     "scripts.report": "Report",
     "scripts.synthesis.synth": "synth",
     "scripts.train": "train",
