@@ -69,7 +69,7 @@ def load_data(data: DataLike, split: Split = "test", network: Network | None = N
         arrays = {name.lower(): array for name, array in read_npz(path).items()}
         if "x" not in arrays and len(arrays) != 1:
             raise InputError(f"{path}: holds {list(arrays)}; name the inputs x and any labels y")
-        x, y = (arrays["x"], arrays.get("y")) if "x" in arrays else (*arrays.values(), None)
+        x, y = arrays.get("x", next(iter(arrays.values()))), arrays.get("y")
     elif path.suffix.lower() == ".npy":
         with reading(path, "a NumPy .npy"):
             x, y = np.lib.format.open_memmap(path, "r"), None

@@ -117,7 +117,8 @@ class DataType:
 
     def random(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Ints:
         """Uniformly drawn values."""
-        return (self.lo + self.step * rng.integers(self.steps + 1, size=shape)).astype(self.storage)
+        values = self.lo + self.step * rng.integers(self.steps + 1, size=shape)
+        return np.asarray(values, self.storage)
 
 
 BIPOLAR = DataType(-1, 1, bipolar=True)

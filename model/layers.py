@@ -106,7 +106,7 @@ class Threshold:
                 count[:, channel] = np.searchsorted(steps, x[:, channel], side="right")
         if np.any(self.descending):
             count = np.where(self.descending, out.steps - count, count)
-        return (count * out.step).astype(out.storage) + out.lo
+        return np.asarray((count * out.step).astype(out.storage) + out.lo)
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,7 +242,9 @@ class Window:
         given = self.in_type
         if not any(self.padding) or (given.bipolar and np.all(np.abs(self.fill) == 1)):
             return given
-        return DataType(min(given.lo, np.min(self.fill)), max(given.hi, np.max(self.fill)))
+        return DataType(
+            min(given.lo, int(np.min(self.fill))), max(given.hi, int(np.max(self.fill)))
+        )
 
     def __call__(self, x: Ints) -> Ints:
         maps = x.reshape(len(x), *self.shape)
@@ -290,7 +292,8 @@ class Pool:
 
     def __call__(self, x: Ints) -> Ints:
         taps = x.reshape(len(x), self.taps, self.channels)
-        return np.where(self.minimum, taps.min(axis=1), taps.max(axis=1))
+        best: Ints = np.where(self.minimum, taps.min(axis=1), taps.max(axis=1))
+        return best
 
 
 @dataclass(frozen=True, eq=False)

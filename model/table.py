@@ -4,9 +4,11 @@ import csv
 import gzip
 import lzma
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +54,8 @@ class Table:
 
 def read_bytes(path: Path) -> bytes:
     """A file's content, unpacked if its name ends in `.gz` or `.xz`."""
-    opener = {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix.lower(), open)
+    openers: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+    opener = openers.get(path.suffix.lower(), open)
     pieces: list[bytes] = []
     with opener(path, "rb") as file:
         while piece := file.read(2**24):

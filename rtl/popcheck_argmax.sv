@@ -60,7 +60,9 @@ module popcheck_argmax #(
         };
       end
       for (int gap = 1; gap < LANES; gap *= 2) begin
-        for (int i = 0; i + gap < LANES; i += 2 * gap) entries[i] = better(entries[i], entries[i+gap]);
+        for (int i = 0; i + gap < LANES; i += 2 * gap) begin
+          entries[i] = better(entries[i], entries[i+gap]);
+        end
       end
       entries[0] = {entries[0][INDEX_W+:VALUE_W], entries[0][INDEX_W-1:0] + first};
       if (first != '0) entries[0] = better(held, entries[0]);

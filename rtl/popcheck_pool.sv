@@ -59,7 +59,8 @@ module popcheck_pool #(
     for (int i = 0; i < LANES; i++) begin
       a = given[i*VALUE_W+:VALUE_W];
       b = held[i*VALUE_W+:VALUE_W];
-      winners[i*VALUE_W+:VALUE_W] = (SIGNED ? $signed(a) > $signed(b) : a > b) != minimum[i] ? a : b;
+      winners[i*VALUE_W+:VALUE_W] =
+        (SIGNED ? $signed(a) > $signed(b) : a > b) != minimum[i] ? a : b;
     end
   endfunction
 

@@ -65,7 +65,8 @@ module popcheck_window #(
     32'(OUT_HEIGHT), 32'(OUT_WIDTH), 32'(KERNEL_H / TAPS_H), 32'(KERNEL_W / TAPS_W), 32'(PIXEL)
   };
   localparam logic [5*32-1:0] STEPS = {
-    32'(STRIDE_H * ROW), 32'(STRIDE_W * PIXEL), 32'(DILATION_H * ROW), 32'(DILATION_W * PIXEL), 32'd1
+    32'(STRIDE_H * ROW), 32'(STRIDE_W * PIXEL),
+    32'(DILATION_H * ROW), 32'(DILATION_W * PIXEL), 32'd1
   };
   localparam logic [5*32-1:0] FIRSTS = {32'(-PAD_TOP * ROW), 32'(-PAD_LEFT * PIXEL), 96'd0};
 

@@ -58,6 +58,11 @@ def facts(report: Report) -> dict[str, str]:
             f"{report.cycles:,} cycles of data in {report.sim_seconds:.1f} s, {more:,} of other "
             f"runs ({report.simulator}, {report.mode}, seed {report.seed})"
         )
+    if report.coverage:
+        hit, reachable = (
+            sum(bins[key] for bins in report.coverage.values()) for key in ("hit", "reachable")
+        )
+        found["covered"] = f"{hit:,} of {reachable:,} reachable bins"
     if report.mismatches:
         found["wrong"] = f"{report.mismatches:,} of {report.frames:,} frames at the output"
     if report.source_mismatches:

@@ -223,6 +223,7 @@ def make_report(
         warnings=[warning] if warning else [],
         first_failure=failure,
         replay=None,
+        coverage=result.coverage,
         scores=scores,
         labels=labels,
         truth=data.y if data else None,
@@ -258,7 +259,7 @@ def replay_command(
     if not isinstance(model, str | Path | None):
         model = save("network.npz", network_bytes(inputs.model.network))
         given["input_type"] = None
-        data = data if isinstance(data, str | Path) else inputs.data and inputs.data.x
+        data = inputs.data.x if inputs.data and not isinstance(data, str | Path) else data
     if data is not None and not isinstance(data, str | Path) and inputs.data:
         data, given["input_scale"] = save("data.npz", npz_bytes({"x": inputs.data.x})), None
     if design and isinstance(given.get("folding"), Mapping):

@@ -73,6 +73,10 @@ class _Port:
     def _resetting(self) -> bool:
         return self._reset_pin is not None and str(self._reset_pin.value) == self._reset_level
 
+    def tick(self, resetting: bool) -> None:
+        """Sample the pins at a rising edge, and drive them for the next cycle."""
+        raise NotImplementedError
+
     def take_trace(self) -> LinkTrace:
         """The cycles since the last call, counted from this component's first."""
         flags, data, self._flags, self._data = self._flags, self._data, [], []

@@ -24,14 +24,15 @@ class DirectedFrames:
 
     def __iter__(self) -> Iterator[Ints]:
         layer, rng = self.layer, np.random.default_rng(self.seed)
-        yield random_frames(layer.in_type, layer.in_len, self._random, rng)
+        yield (frames := random_frames(layer.in_type, layer.in_len, self._random, rng))
         if isinstance(layer, Lut):
             yield from every_address(layer, rng)
         elif isinstance(layer, Threshold):
             sides = np.concatenate([layer.values.T.astype(np.int64) - 1, layer.values.T])
             yield np.clip(sides, layer.in_type.lo, layer.in_type.hi).astype(layer.in_type.storage)
         elif isinstance(layer, MatVec):
-            yield from threshold_sides(layer, rng)
+            yield extreme_inputs(layer)
+            yield from threshold_sides(layer, rng, layer.sums(frames))
 
     @property
     def _random(self) -> int:
@@ -41,7 +42,7 @@ class DirectedFrames:
         """Roughly, for sharing out work."""
         layer = self.layer
         if isinstance(layer, Lut):
-            return self._random + len(_disjoint_groups(layer)) * 2**layer.address_bits
+            return self._random + (len(_disjoint_groups(layer)) << layer.address_bits)
         if isinstance(layer, MatVec) and layer.threshold:
             return self._random + 2 * layer.threshold.values.size
         return self._random
@@ -75,23 +76,75 @@ def every_address(layer: Lut, rng: np.random.Generator) -> Iterator[Ints]:
             yield from_bits(bits, layer.in_type)
 
 
-def threshold_sides(layer: MatVec, rng: np.random.Generator) -> Iterator[Ints]:
-    """For each row and threshold, the greatest sum below it and the least that reaches it."""
+def extreme_inputs(layer: MatVec) -> Ints:
+    """The inputs that give the least and the greatest sum of any row."""
+    kind, (least, most) = layer.in_type, _row_ends(layer)
+    rows = layer.weights[[least.argmin(), most.argmax()]].astype(np.int64) * [[-1], [1]]
+    return np.where(rows > 0, kind.hi, kind.lo).astype(kind.storage)
+
+
+def _row_ends(layer: MatVec) -> tuple[Array, Array]:
+    """Each row's least and greatest sum."""
+    if layer.xnor:
+        return np.zeros(layer.out_len, np.int64), np.full(layer.out_len, layer.in_len)
+    up, down = (np.clip(layer.weights, *ends).sum(1, np.int64) for ends in ((0, None), (None, 0)))
+    lo, hi = layer.in_type.lo, layer.in_type.hi
+    return up * lo + down * hi, up * hi + down * lo
+
+
+def _steps(layer: MatVec, row: int, least: int, values: Array, order: Array) -> Array:
+    """How far each input is from its worst end, to come nearest each of `values` from each side.
+
+    A step of an input adds its weight's magnitude, times `unit`, to the row's `least` sum.
+    """
+    unit, sizes = (
+        1 if layer.xnor else layer.in_type.step,
+        np.abs(layer.weights[row].astype(np.int64)),
+    )
+    steps = np.empty((2 * len(values), layer.in_len), np.int64)
+    targets = -((least - values.astype(np.int64)) // unit)
+    steps[:, order] = _nearest(sizes[order], layer.in_type.steps, targets)
+    return steps
+
+
+def nearest_sums(layer: MatVec | Threshold) -> tuple[Array, Array, Array]:
+    """The reachable sums nearest each threshold, under it and from it up, and each row's greatest.
+
+    Where a side has none, its entry lies on the other side.
+    """
+    if isinstance(layer, Threshold):
+        values, lo, hi = layer.values.astype(np.int64), layer.in_type.lo, layer.in_type.hi
+        return np.clip(values - 1, lo, hi), np.clip(values, lo, hi), np.full(layer.in_len, hi)
+    assert layer.threshold
+    values, (least, most) = layer.threshold.values.astype(np.int64), _row_ends(layer)
+    unit = 1 if layer.xnor else layer.in_type.step
+    # That is all there is to it in rows whose weights are -1, 0 or 1.
+    reached = least[:, None] - (least[:, None] - values) // unit * unit
+    sums = np.clip(np.hstack([reached - unit, reached]), least[:, None], most[:, None])
+    for row in np.flatnonzero(((layer.weights > 1) | (layer.weights < -1)).any(axis=1)):
+        steps = _steps(layer, int(row), least[row], values[row], np.arange(layer.in_len))
+        sums[row] = least[row] + unit * steps @ np.abs(layer.weights[row].astype(np.int64))
+    below, at_least = np.hsplit(sums, 2)
+    return below, at_least, most
+
+
+def threshold_sides(
+    layer: MatVec, rng: np.random.Generator, seen: Ints | None = None
+) -> Iterator[Ints]:
+    """For each row and threshold, the greatest sum below it and the least that reaches it.
+
+    A row whose sums in `seen` do not pass its top threshold is also driven to its greatest.
+    """
     if not layer.threshold:
         return
-    kind, pending, size = layer.in_type, [], 0
-    for weights, values in zip(layer.weights.astype(np.int64), layer.threshold.values, strict=True):
-        # The sum is `least`, plus `unit` * |weight| for each step of an input from its worst end.
-        thresholds = np.unique(values).astype(np.int64)
-        worst = np.where(weights < 0, kind.hi, kind.lo)
-        least, unit = (0, 1) if layer.xnor else (int(weights @ worst), kind.step)
-        order = rng.permutation(layer.in_len)
-        steps = np.empty((2 * len(thresholds), layer.in_len), np.int64)
-        targets = -((least - thresholds) // unit)
-        steps[:, order] = _nearest(np.abs(weights[order]), kind.steps, targets)
-        pending.append(
-            (worst + np.where(weights < 0, -1, 1) * kind.step * steps).astype(kind.storage)
-        )
+    kind, pending, size, (least, most) = layer.in_type, [], 0, _row_ends(layer)
+    for row, values in enumerate(layer.threshold.values):
+        steps = _steps(layer, row, least[row], np.unique(values), rng.permutation(layer.in_len))
+        if seen is not None and seen[:, row].max() <= min(values[-1], most[row] - 1):
+            steps = np.vstack([steps, np.full(layer.in_len, kind.steps)])
+        steps *= kind.step
+        inputs = np.where(layer.weights[row] < 0, kind.hi - steps, kind.lo + steps)
+        pending.append(inputs.astype(kind.storage))
         if (size := size + steps.size) >= _BATCH_VALUES:
             yield np.concatenate(pending)
             pending, size = [], 0

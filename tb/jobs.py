@@ -31,9 +31,8 @@ def _cost(run: Run, station: Station) -> float:
     """Roughly, in microseconds."""
     lanes = sum(probe.fold.pe * (8 + probe.fold.simd / 8) for probe in station.probes)
     per_cycle = 0.1 + lanes / 2000 + sum(20 + link.bits / 4 for link in station.links) / 2000
-    return (
-        len(run.frames) * station.cycles * (per_cycle + _LOCKSTEP_COST * (run.mode == "lockstep"))
-    )
+    frames = len(run.frames) / 4 if run.until else len(run.frames)
+    return frames * station.cycles * (per_cycle + _LOCKSTEP_COST * (run.mode == "lockstep"))
 
 
 def perform_all(

@@ -44,7 +44,7 @@ class _Maker:
         self.dtype = self.pick((*_WIDE_TYPES, DataType.of(16, signed=True)))
 
     def pick(self, choices: Sequence[T]) -> T:
-        return choices[self.rng.integers(len(choices))]
+        return choices[self.between(0, len(choices) - 1)]
 
     def between(self, lo: int, hi: int) -> int:
         return int(self.rng.integers(lo, hi + 1))

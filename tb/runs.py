@@ -11,6 +11,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Ints
 from popcheck.rtl.generate.streams import Beats, ceil_div
+from popcheck.tb.coverage import RESETS, Coverage, Observer
 from popcheck.tb.harness import block_cycles
 from popcheck.tb.samplers import Block, Burst, Trace
 from popcheck.tb.scoreboard import LinkBoard, ProbeBoard
@@ -40,6 +41,9 @@ class Run:
     burst: int = 32  # the longest stretch of a stall pattern
     patient: bool = False  # the sink waits for valid
     cuts: tuple[int, ...] = ()  # start over, from a reset, after each of these many cycles
+    hold: int = 0  # cycles at the start in which the sink is never ready
+    cover: tuple[str, ...] = ()  # the groups of bins to fill
+    until: str = ""  # one of those: once it is covered, no more frames are sent
     first_frame: int = 0
     outputs: Path | None = None  # an `.npy` that takes the frames read from the pins
     waves: range = range(0)  # the cycles to dump; the run ends after them
@@ -59,6 +63,7 @@ class Outcome:
     fired: dict[str, int] = field(default_factory=dict)  # cycles, by MVTU
     moved: dict[str, int] = field(default_factory=dict)  # beats, by link
     blocked: dict[str, int] = field(default_factory=dict)  # cycles, by link
+    coverage: Coverage = field(default_factory=dict)
 
 
 async def perform(
@@ -66,13 +71,19 @@ async def perform(
 ) -> Outcome:
     """`progress` is told how many frames have come out."""
     started = time.perf_counter()
+    observer = Observer(station, run.cover) if run.cover else None
     for attempt, cut in enumerate((*run.cuts, None)):
-        outcome = await _Attempt(run, station, sampler, attempt).play(cut, progress)
+        if cut and attempt > 1 and observer and observer.covered(RESETS):
+            continue
+        outcome = await _Attempt(run, station, sampler, attempt, observer).play(cut, progress)
+        if observer and cut:
+            observer.before_reset()
         if outcome.failure:
             frame = outcome.failure.frame
             frame = None if frame is None else frame + run.first_frame
             outcome.failure = replace(outcome.failure, run=run.name, frame=frame)
             break
+    outcome.coverage = observer.bins if observer else {}
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -80,8 +91,10 @@ async def perform(
 class _Attempt:
     """From one reset to the next."""
 
-    def __init__(self, run: Run, station: Station, sampler: Burst, attempt: int) -> None:
-        self.run, self.station, self.sampler = run, station, sampler
+    def __init__(
+        self, run: Run, station: Station, sampler: Burst, attempt: int, observer: Observer | None
+    ) -> None:
+        self.run, self.station, self.sampler, self.observer = run, station, sampler, observer
         self.rng = np.random.default_rng([*run.seed, attempt])
         *sources, sink = self.rng.spawn(2 + len(station.weights))
         self.offers = [Pattern(rng, run.source_stall, run.burst) for rng in sources]
@@ -145,6 +158,9 @@ class _Attempt:
         """Keep a block's worth of frames ready. Returns whether anything is still owed."""
         station, first = self.station, self.links[0]
         ahead = (self.longest // station.cycles + 8) * first.link.stream.beats
+        if self.run.until and self.observer:
+            ahead = min(ahead, 8 * first.link.stream.beats)
+            self.exhausted |= bool(self.fed) and self.observer.covered(self.run.until)
         while len(self.supply[0]) < ahead and not self.exhausted:
             if (frames := next(self.batches, None)) is None:
                 self.exhausted = True
@@ -185,6 +201,7 @@ class _Attempt:
             self.supply[at] = self._more_weights(self.supply[at], port, cycles)
         offers = [pattern.take(cycles) for pattern in self.offers]
         ready = self.ready.take(cycles) | draining
+        ready[: max(self.run.hold - start, 0)] = False
         beats = [supply[:cycles] for supply in self.supply]
         timed = self.station.timed or (start + cycles > waves.start and start < waves.stop)
         block = Block(start, offers, beats, ready, self.patient and not draining, reset, timed)
@@ -206,6 +223,10 @@ class _Attempt:
             if not (outcome.failure and board.link.wires):
                 found.append(board.check(link, outcome.cycles))
         outcome.failure = outcome.failure or earliest(found)
+        if self.observer and reset:
+            self.observer.restart()
+        elif self.observer and not outcome.failure:
+            self.observer.see(trace.links, trace.probes)
         self._collect(trace.links[-1].data.compress(trace.links[-1].taken, axis=0))
 
     def _collect(self, beats: Beats) -> None:

@@ -54,7 +54,7 @@ class _Buffer:
     def _view(self, rows: int) -> Array:
         size = rows * self.columns * self.kind.itemsize
         memory = (ctypes.c_char * size).from_address(self.address or 0)
-        return np.frombuffer(memory, self.kind).reshape(rows, self.columns)
+        return np.frombuffer(memoryview(memory), self.kind).reshape(rows, self.columns)
 
     async def _transfer(self, words: int) -> None:
         self.handle.count.value = words

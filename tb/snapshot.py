@@ -14,7 +14,7 @@ def link_snapshot(
 ) -> Snapshot:
     """The handshake, and the lane that carries the failing channel."""
     at, lane = failure.cycle or 0, (failure.channel or 0) % stream.lanes
-    beats = np.cumsum(block.taken) - block.taken
+    beats: Ints = np.cumsum(block.taken) - block.taken
     actual, wanted = f"lane {lane}", f"lane {lane} expected"
     signals: Snapshot = {name: {} for name in ("tvalid", "tready", "tlast", actual, wanted)}
     for cycle in range(max(at - BEFORE, int(block.cycle[0])), min(at + AFTER + 1, end)):

@@ -61,6 +61,24 @@ def random_frames(dtype: DataType, size: int, count: int, rng: np.random.Generat
 
 
 @dataclass(frozen=True)
+class RandomFrames:
+    """Made a few at a time, for runs that stop once they have covered what they are for."""
+
+    dtype: DataType
+    size: int
+    count: int
+    seed: int
+
+    def __iter__(self) -> Iterator[Ints]:
+        rng, batch = np.random.default_rng(self.seed), max(4, min(64, 2**14 // self.size))
+        for start in range(0, self.count, batch):
+            yield random_frames(self.dtype, self.size, min(batch, self.count - start), rng)
+
+    def __len__(self) -> int:
+        return self.count
+
+
+@dataclass(frozen=True)
 class StoredFrames:
     """Part of an `.npy` of encoded frames."""
 

@@ -10,15 +10,14 @@ import numpy as np
 
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
-from popcheck.rtl.generate.streams import ceil_div
 from popcheck.tb.checks import STREAM_RULES
-from popcheck.tb.directed import DirectedFrames
+from popcheck.tb.coverage import totals
 from popcheck.tb.harness import harness_files
 from popcheck.tb.jobs import Progress, keep_coverage, perform_all
+from popcheck.tb.plan import data_runs, layer_runs, protocol_runs
 from popcheck.tb.runs import Mode, Outcome, Run
 from popcheck.tb.simulator import CompileError, Simulator, Sources, build
 from popcheck.tb.stations import Station
-from popcheck.tb.stimulus import StoredFrames, random_frames
 from popcheck.tb.trace import Failure
 
 PORT_CHECKS = (
@@ -30,9 +29,7 @@ PORT_CHECKS = (
     "hang",
     "memory_image",
 )
-_SHARD_CYCLES = 2**19  # of the data run; the cut does not depend on the number of cores
 _WAVE_CYCLES = 2000
-_TIMING_FRAMES = 10
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """Something to verify. Station 0 takes the data, and the others their layer's directed inputs."""
+    """Something to verify. Station 0 takes the data, and any others are its layers."""
 
     stations: Sequence[Station]
     sources: Sources  # without the harness
@@ -79,6 +76,7 @@ class Result:
     latency: int | None = None
     timing: Outcome = field(default_factory=Outcome)
     runs: list[tuple[str, Outcome]] = field(default_factory=list)
+    coverage: dict[str, dict[str, int]] = field(default_factory=dict)
     waves: bytes | None = None
 
 
@@ -100,18 +98,13 @@ def verify_bench(
         return Result(failure, mismatches=len(frames))
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work = Path(name)
-        data = _data_runs("data", top, frames, settings, work)
-        golden = (
-            _data_runs("golden vectors", top, bench.golden[0], settings, work)
-            if bench.golden
-            else []
-        )
-        runs = [
-            *data,
-            *golden,
-            *_protocol_runs(bench, settings, work),
-            *_directed_runs(bench, settings),
-        ]
+        manner = Run("", 0, (), (), settings.mode, settings.stall, settings.stall)
+        data = data_runs(replace(manner, name="data"), top, frames, work)
+        golden = []
+        if bench.golden:
+            golden = data_runs(replace(manner, name="golden vectors"), top, bench.golden[0], work)
+        runs = [*data, *golden, *protocol_runs(top, settings.mode, settings.seed)]
+        runs += layer_runs(bench.stations, settings.seed)
         runs = [replace(run, seed=(settings.seed, number)) for number, run in enumerate(runs)]
         runs = [replace(run, fail_fast=settings.fail_fast) for run in runs]
         outcomes, shares = perform_all(
@@ -119,7 +112,7 @@ def verify_bench(
         )
         keep_coverage(work / "jobs", settings.code_coverage)
         result = _sum_up(bench, runs, outcomes, simulator)
-        count = len(data)
+        count, result.coverage = len(data), totals(outcome.coverage for outcome in outcomes)
         result.seconds = max(
             sum(outcomes[i].seconds for i in share if i < count) for share in shares
         )
@@ -147,56 +140,6 @@ def _dumping(run: Run, failure: Failure | None) -> Run:
     """The same run, with the cycles up to the failure, or else the first ones, in the waves."""
     end = failure.cycle + 20 if failure and failure.cycle is not None else _WAVE_CYCLES
     return replace(run, mode="burst", outputs=None, waves=range(max(0, end - _WAVE_CYCLES), end))
-
-
-def _stored(work: Path, name: str, frames: Ints) -> StoredFrames:
-    np.save(work / f"{name}.npy", frames)
-    return StoredFrames(work / f"{name}.npy", 0, len(frames))
-
-
-def _data_runs(name: str, top: Station, frames: Ints, settings: Settings, work: Path) -> list[Run]:
-    stored, outputs, stream = (
-        _stored(work, name, frames),
-        work / f"{name} out.npy",
-        top.links[-1].stream,
-    )
-    np.lib.format.open_memmap(outputs, "w+", stream.dtype.storage, (len(frames), stream.size))
-    shards = min(len(frames) * top.cycles // max(_SHARD_CYCLES, 32 * top.latency), 32)
-    size = ceil_div(len(frames), max(1, shards - shards % 2))
-    stall = settings.stall
-    return [
-        Run(name, 0, part, (), settings.mode, stall, stall, first_frame=start, outputs=outputs)
-        for start in range(0, len(frames), size)
-        for part in [replace(stored, start=start, stop=min(start + size, len(frames)))]
-    ]
-
-
-def _protocol_runs(bench: Bench, settings: Settings, work: Path) -> list[Run]:
-    top, rng = bench.stations[0], np.random.default_rng(settings.seed)
-    stream = top.links[0].stream
-    # Enough frames to back up through every layer, and more where they are cheap.
-    count = int(np.clip(4000 // top.cycles, max(_TIMING_FRAMES, len(top.network.layers) // 2), 64))
-    frames = _stored(work, "random", random_frames(stream.dtype, stream.size, count, rng))
-    run, few = Run("", 0, frames, (), settings.mode), replace(frames, stop=max(3, count // 4))
-    span = min(top.latency, 3 * top.cycles + 16)
-    cuts = tuple((top.reset_cycles + 4 + rng.integers(1, span * np.arange(1, 5) // 2 + 2)).tolist())
-    return [
-        replace(run, name="latency", frames=replace(frames, stop=1)),
-        replace(run, name="full rate"),
-        replace(run, name="back-pressure", sink_stall=0.7, burst=span),
-        replace(run, name="slow source", frames=few, source_stall=0.9, burst=4),
-        replace(run, name="patient sink", frames=few, patient=True),
-        replace(run, name="reset in mid-frame", frames=few, sink_stall=0.5, burst=span, cuts=cuts),
-    ]
-
-
-def _directed_runs(bench: Bench, settings: Settings) -> list[Run]:
-    return [
-        Run(f"directed {station.links[-1].name}", number, frames, (), "burst", 0.1, 0.1)
-        for number, station in enumerate(bench.stations)
-        if len(station.network.layers) == 1 and (number or len(bench.stations) == 1)
-        for frames in [DirectedFrames(station.network.layers[0], settings.seed)]
-    ]
 
 
 def _sum_up(bench: Bench, runs: list[Run], outcomes: list[Outcome], simulator: Simulator) -> Result:

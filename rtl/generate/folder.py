@@ -119,7 +119,8 @@ def read_recipe(folder: Path) -> Recipe:
     with reading(folder / MANIFEST, "popcheck's record of a build"):
         try:
             folds = {int(index): Fold(**fold) for index, fold in stored["options"]["folds"].items()}
-            return Recipe(**stored | {"options": Options(**stored["options"] | {"folds": folds})})
+            stored["options"] = Options(**stored["options"] | {"folds": folds})
+            return Recipe(**stored)
         except (TypeError, KeyError, AttributeError) as error:
             raise ValueError(error) from None
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def ours(
 
 def cocotbext_axi(design: Design, frames: Ints, stall: float) -> float:
     """The peer gets its expected outputs for free, and sees only the ports."""
-    stimulus = {}
+    stimulus: dict[str, Any] = {}
     for name, stream, values in (
         ("inputs", design.s, frames),
         ("outputs", design.m, design.network.run(frames)),

@@ -61,8 +61,8 @@ class Synthesis:
         lines.append(f"{self.target}, by Yosys {self.tools['yosys']}: {self.logic_depth} LUTs deep")
         if self.fmax_mhz:
             lines.append(
-                f"{self.device}: {self.fmax_mhz} MHz, {self.frames_per_second:,.0f} frames a second "
-                f"at {self.cycles_per_frame:,} cycles each"
+                f"{self.device}: {self.fmax_mhz} MHz, {self.frames_per_second:,.0f} frames "
+                f"a second at {self.cycles_per_frame:,} cycles each"
             )
         if self.netlist_verified_frames:
             lines.append(f"the netlist equals the model on {self.netlist_verified_frames:,} frames")

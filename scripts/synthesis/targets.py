@@ -45,9 +45,17 @@ def _amd(name: str) -> Target:
     synth = f"synth_xilinx -family {name} -flatten -nowidelut -noiopad -noclkbuf"
     memories, free = r"RAMB(18|36)E[12]", r"CARRY[48]|MUXF[789]|VCC|GND"
     return Target(
-        name, synth, "-nobram -nodsp", "xilinx/cells_sim.v", sites, "FD[RSCP]E", memories, "DSP48E[12]",
-        free, hollow=f"{memories}|DSP48E2",
-    )  # fmt: skip
+        name,
+        synth,
+        "-nobram -nodsp",
+        "xilinx/cells_sim.v",
+        sites,
+        ffs="FD[RSCP]E",
+        brams=memories,
+        dsps="DSP48E[12]",
+        free=free,
+        hollow=f"{memories}|DSP48E2",
+    )
 
 
 def _ecp5(size: int, luts: int, brams: int, dsps: int) -> Device:

@@ -28,7 +28,7 @@ module popcheck_tb_link_probe #(
     unknown = (^{tvalid, tready} === 1'bx) || (tvalid && ^{tdata, tlast} === 1'bx);
 `endif
     flags = {3'b0, unknown, !rst_n, tvalid && tlast, tready, tvalid};
-    if (flags != earlier || &flags[1:0] || !rst_n || cycle == 0 || (flags[0] && tdata !== held)) begin
+    if (flags != earlier || &flags[1:0] || !rst_n || cycle == 0 || flags[0] && tdata !== held) begin
       stamps.words[count] = {cycle[23:0], flags};
       beats.words[count]  = WORD_W'(tdata);
       count               = count + 1;

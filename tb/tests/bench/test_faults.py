@@ -47,7 +47,8 @@ PLANTED = [
     (
         "popcheck_top.sv",
         "assign m_axis_tdata = 8'(layer2_tdata);",
-        """assign m_axis_tdata = 8'(layer2_tdata) ^ {fault == 2 && stalled, 6'b0, fault == 15 && sent > 0}
+        """assign m_axis_tdata = 8'(layer2_tdata)
+          ^ {fault == 2 && stalled, 6'b0, fault == 15 && sent > 0}
           ^ (fault == 16 ? 8'bx : 8'b0);""",
     ),
     (

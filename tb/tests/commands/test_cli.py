@@ -132,7 +132,7 @@ def test_two_runs_at_once(sim):
 
 
 def test_outputs_do_not_depend_on_the_number_of_processes(sim, monkeypatch):
-    monkeypatch.setattr(verification, "_SHARD_CYCLES", 1)
+    monkeypatch.setattr("popcheck.tb.plan._SHARD_CYCLES", 1)
     monkeypatch.setattr("popcheck.tb.jobs._WORTH_A_PROCESS", 1)
     x = np.tile(X, (8, 1))
     one, two = (popcheck.verify(NETWORK, x, sim=sim, workers=n) for n in (1, 2))

@@ -1,6 +1,7 @@
 """The handwritten RTL equals the model, at awkward shapes and at each hazard."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -55,9 +56,7 @@ def test_a_bare_mvtu_takes_a_vector_every_sf_x_nf_cycles(sim, rows, columns, pe,
 def test_a_sweep_of_shapes_and_foldings(pins):
     """One chain, since each layer is also driven on its own: primes, serial to fully parallel."""
     rng, sizes = np.random.default_rng(0), [67, 11, 2, 1, 19, 8, 8, 23, 5, 3]
-    layers = [
-        random_matvec(rng, rows, columns) for columns, rows in zip(sizes, sizes[1:], strict=False)
-    ]
+    layers = [random_matvec(rng, rows, columns) for columns, rows in pairwise(sizes)]
     folds = [(4, 66), (1, 1), (1, 2), (19, 1), (4, 10), (8, 8), (1, 8), (2, 3), (2, 4)]
     chosen = {i: Fold(*fold, streamed=i % 4 == 3, pipeline=i % 5) for i, fold in enumerate(folds)}
     pins(Network(tuple(layers)), Options(folds=chosen))
@@ -73,7 +72,7 @@ def test_every_pairing_of_operand_types(pins):
 
 
 def test_arithmetic_hazards_on_the_pins(pins):
-    """INT2 -2 times -2 is 4; a tie fires; a threshold past the range never does; ties in argmax."""
+    """INT2 -2 times -2 is 4; a tie fires; a threshold out of range never does; argmax ties."""
     products = MatVec(np.array([[-2], [-2], [0], [-2]]), INT2, INT2)
     fired = Threshold(np.array([[4], [5], [0], [4]]), products.sum_type, BINARY, [0, 0, 0, 1])
     assert pins(Network((products, fired)), frames=[[-2], [1]]) == [[1, 0, 1, 0], [0, 0, 1, 1]]
