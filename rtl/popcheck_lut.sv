@@ -35,7 +35,9 @@ module popcheck_lut #(
   logic [NEURONS*ADDR_W*16-1:0] wiring;  // Icarus would build the parameter anew at each use
 
   assign wiring = WIRING;
+  /* verilator coverage_off */  // no design leaves FILE empty
   initial if (FILE != "") $readmemh(FILE, tables, 0, NEURONS - 1);
+  /* verilator coverage_on */
 
   function automatic logic [NEURONS*OUT_W-1:0] look_up(logic [IN_W-1:0] bits);
     logic [ADDR_W-1:0] address;

@@ -21,7 +21,9 @@ module popcheck_rom #(
   (* rom_style = BLOCK ? "block" : "logic" *) logic [WORD_W-1:0] words [WORDS];
 
   // Giving the last address makes a simulator complain about a short file.
+  /* verilator coverage_off */  // no design leaves FILE empty
   initial if (FILE != "") $readmemh(FILE, words, 0, WORDS - 1);
+  /* verilator coverage_on */
 
   if (MERGE) begin : gen_merged
     (* keep *) logic [ADDR_W-1:0] held;

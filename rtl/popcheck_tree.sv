@@ -45,6 +45,7 @@ module popcheck_tree #(
   end
 
   // Node i adds nodes 2i and 2i + 1. The blocks are the last BLOCKS nodes.
+  /* verilator coverage_off */  // these run only at elaboration
   function automatic int first_lane(int block);
     first_lane = block * N / BLOCKS;
   endfunction
@@ -57,6 +58,7 @@ module popcheck_tree #(
       end
     end
   endfunction
+  /* verilator coverage_on */
 
   for (genvar i = 1; i < 2 * BLOCKS; i++) begin : gen_node
     localparam int UNDER = lanes_under(i);

@@ -15,6 +15,7 @@ module popcheck_tree_share #(
   output logic [TWOS-1:0]  twos_weights,
   output logic [1:0]       ones           // whether each of the last lanes agrees
 );
+  /* verilator coverage_off */  // these run only at elaboration
   function automatic int lanes_in(int round);
     lanes_in = LANES;
     for (int i = 0; i < round; i++) lanes_in = lanes_in / 3 + lanes_in % 3;
@@ -24,6 +25,7 @@ module popcheck_tree_share #(
     rounds_until = 0;
     while (lanes_in(rounds_until) > left) rounds_until = rounds_until + 1;
   endfunction
+  /* verilator coverage_on */
 
   localparam int ROUNDS = rounds_until(2);
 
