@@ -1,0 +1,88 @@
+"""Try each RTL mutant in the designs that use its file, cheapest first, until one fails."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from popcheck.model.files import read_settings
+from popcheck.rtl.generate.design import plan
+from popcheck.rtl.generate.folder import folder_files, handwritten
+from popcheck.scripts.mutation.rtl_faults import Mutant
+from popcheck.scripts.mutation.trials import NO_VERDICT, Referee, Trial
+from popcheck.scripts.mutation.verdicts import Score, Status, Verdict
+from popcheck.scripts.regression.corners import corner
+from popcheck.tb.stimulus import random_frames
+from popcheck.tb.trees import tree_shapes
+
+_FRAMES = 32
+
+
+def known_reasons() -> dict[str, str]:
+    """By mutant: why no input can show it, or why it is no circuit at all."""
+    groups = read_settings(Path(__file__).with_name("equivalents.toml"))
+    return {name: f"{kind}: {why}" for kind, each in groups.items() for name, why in each.items()}
+
+
+def corner_trials(names: Iterable[str], sim: str, seed: int) -> list[Trial]:
+    trials = []
+    for name in names:
+        network, options = corner(name, seed)
+        design, rng = plan(network, options), np.random.default_rng(seed)
+        frames = random_frames(design.s.dtype, design.s.size, _FRAMES, rng)
+        files = folder_files(design, name)
+        trial = Trial(name, network, options, files, frames, sim, seed)
+        if tree_shapes(design):
+            trials.append(replace(trial, trees=True))
+        # The layers of a design with several trees are only there to carry them.
+        if len(tree_shapes(design)) <= 1:
+            trials.append(trial)
+    return sorted(trials, key=lambda t: (t.trees, len(t.design.units), t.design.cycles))
+
+
+def rtl_campaign(
+    referee: Referee, mutants: list[Mutant], trials: list[Trial], reasons: Mapping[str, str]
+) -> Score:
+    in_trees, seed = handwritten({"popcheck_lanes"}), trials[0].seed
+
+    def uses(trial: Trial, mutant: Mutant) -> bool:
+        return mutant.file in trial.files and (not trial.trees or mutant.file in in_trees)
+
+    trials = [trial for trial in trials if any(uses(trial, mutant) for mutant in mutants)]
+    failures = referee.pool.map(lambda t: referee.failure(t, t.files), trials, " designs")
+    for trial, failure in zip(trials, failures, strict=True):
+        if failure:
+            return Score("RTL", seed, [], f"{trial.name}: {failure}")
+
+    def screened(trial: Trial) -> Trial:
+        return replace(trial, unchanged=referee.pool.call(trial.netlist, referee.timeout))
+
+    if trials[0].sim == "icarus":
+        trials = referee.pool.map(screened, trials, " designs")
+
+    def judge(mutant: Mutant) -> Verdict:
+        def verdict(status: Status, detail: str = "", design: str | None = None) -> Verdict:
+            place, change = f"{mutant.file}:{mutant.line}", f"{mutant.before}  =>  {mutant.after}"
+            return Verdict(mutant.name, mutant.kind, place, change, status, detail, design)
+
+        if reasons.get(mutant.name, "").startswith("endless"):
+            return verdict("invalid", reasons[mutant.name])
+        refused = None
+        for trial in trials:
+            if not uses(trial, mutant):
+                continue
+            faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
+            if not (failure := referee.failure(faulty, trial.files)):
+                continue
+            if failure.check not in NO_VERDICT:
+                return verdict("killed", str(failure), trial.name)
+            if failure.check != "compile":
+                return verdict("undecided", str(failure), trial.name)
+            # It may yet compile with other parameters.
+            refused = refused or verdict("invalid", str(failure.actual), trial.name)
+        if refused is None and mutant.name in reasons:
+            return verdict("equivalent", reasons[mutant.name])
+        return refused or verdict("survived")
+
+    return Score("RTL", seed, referee.pool.map(judge, mutants, " mutants"))

@@ -1,0 +1,101 @@
+"""One design, with its files as given, through the bench. This runs in a worker."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from popcheck.model.datatypes import Ints
+from popcheck.model.errors import InputError
+from popcheck.model.files import OutFolder
+from popcheck.model.network import Network
+from popcheck.rtl.generate.design import Design, Options, plan
+from popcheck.scripts import tools
+from popcheck.scripts.regression.journal import Journal, digest, fingerprint
+from popcheck.scripts.regression.pool import Pool
+from popcheck.scripts.regression.worker import Lost
+from popcheck.tb.own_rtl import PLAIN_SUM, read_sources, verify_folder
+from popcheck.tb.simulator import CompileError, build
+from popcheck.tb.trace import Failure
+from popcheck.tb.trees import check_trees
+from popcheck.tb.verification import Settings
+
+# None of these shows that a check saw the fault.
+NO_VERDICT = ("compile", "simulator", "timeout", "worker", "error")
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """`verify` has two parts: the compressor trees, and all the rest."""
+
+    name: str
+    network: Network
+    options: Options
+    files: Mapping[str, str]
+    frames: Ints
+    sim: str
+    seed: int
+    trees: bool = False
+    private_cache: bool = True  # a build that is used once should not push others out
+    unchanged: str | None = None  # `netlist` of the design without a fault
+
+    @property
+    def design(self) -> Design:
+        return plan(self.network, self.options)
+
+    def __call__(self) -> Failure | None:
+        with tempfile.TemporaryDirectory() as name:
+            simulator, folder = tools.simulator(self.sim), Path(name) / "rtl"
+            if self.private_cache:
+                simulator = replace(simulator, cache=Path(name))
+            OutFolder(folder).write(self.files)
+            if self.trees:
+                return check_trees(self.design, read_sources(folder), folder, simulator)
+            settings = Settings(self.seed, workers=1, fail_fast=True)
+            return verify_folder(
+                self.design, folder, self.frames, simulator, settings, with_trees=False
+            ).failure
+
+    def netlist(self) -> str | None:
+        """A hash of what Icarus elaborates. A fault that leaves it alone is not in this design."""
+        with tempfile.TemporaryDirectory() as name:
+            OutFolder(name).write(self.files)
+            defines = {} if self.trees else PLAIN_SUM
+            sources = replace(read_sources(Path(name)), top=self.options.top, defines=defines)
+            try:
+                built = build(replace(tools.simulator("icarus"), cache=Path(name)), sources)
+            except CompileError:
+                return None
+            text = built.program.read_text()
+        labels: dict[str, str] = {}  # Icarus names things after their addresses in its memory
+        return digest(
+            re.sub(r"0x[0-9a-f]{6,}", lambda m: labels.setdefault(m[0], str(len(labels))), text)
+        )
+
+
+class Referee:
+    """Runs each trial once, however often the command is started."""
+
+    def __init__(self, pool: Pool, journal: Journal, timeout: float) -> None:
+        self.pool, self._journal, self.timeout = pool, journal, timeout
+        self._bench = fingerprint("model", "rtl/generate", "tb")
+
+    def failure(self, trial: Trial, expected: Mapping[str, str]) -> Failure | None:
+        """`expected` is the design's files without a fault, which stand for its model."""
+        version = tools.simulator(trial.sim).version
+        stimulus = (trial.frames.tobytes(), trial.seed, trial.trees)
+        key = digest(self._bench, version, expected, trial.files, stimulus)
+        if (kept := self._journal.get(key)) is not None:
+            return Failure(**kept) if kept else None
+        try:
+            if trial.unchanged and trial.unchanged == self.pool.call(trial.netlist, self.timeout):
+                return None
+            failure = self.pool.call(trial, self.timeout)
+        except Lost as lost:
+            return Failure(lost.cause, expected="a verdict", actual=lost.detail)
+        except InputError as error:
+            return Failure("error", expected="a verdict", actual=str(error))
+        if not failure or failure.check != "simulator":
+            self._journal.put(key, vars(failure) | {"around": {}} if failure else {})
+        return failure

@@ -1,0 +1,84 @@
+"""Merge Verilator's coverage of the handwritten RTL over instances, parameters and runs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from popcheck.rtl.generate.folder import HANDWRITTEN
+
+KINDS = ("line", "branch", "toggle")
+_WAIVED = re.compile("verilator coverage_off.*?verilator coverage_on", re.DOTALL)
+Counts = Mapping[str, int]  # hits, by "file line kind what"
+
+
+def read_counts(paths: Iterable[Path]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    ours = {path.name for path in HANDWRITTEN.glob("*.sv")}
+    for path in paths:
+        for record, hits in re.findall(r"^C '(.*)' (\d+)$", path.read_text(), re.MULTILINE):
+            point = dict(re.findall("\x01([^\x02]*)\x02([^\x01]*)", record))
+            file, kind = Path(point["f"]).name, point["page"].partition("/")[0].removeprefix("v_")
+            if file in ours and kind in KINDS:
+                key = f"{file} {point['l']} {kind} {point['o']}@{point['n']}"
+                counts[key] = counts.get(key, 0) + int(hits)
+    return counts
+
+
+class CodeCoverage:
+    def __init__(self, runs: Iterable[Counts]) -> None:
+        merged: Counter[str] = Counter()
+        for counts in runs:
+            merged.update(counts)
+        self.points: dict[tuple[str, int, str, str], int] = {}
+        for key, hits in merged.items():
+            file, line, kind, what = key.split(" ", 3)
+            self.points[file, int(line), kind, what] = hits
+        if self.points:
+            self._add_what_no_design_held()
+
+    def _add_what_no_design_held(self) -> None:
+        """Verilator has no points for code that was never elaborated, which would flatter."""
+        modules = {file for file, *_ in self.points}
+        lines = {(file, line) for file, line, kind, _ in self.points if kind != "toggle"}
+        for path in HANDWRITTEN.glob("*.sv"):
+            source = _WAIVED.sub(lambda found: "\n" * found[0].count("\n"), path.read_text())
+            for number, text in enumerate(source.splitlines(), 1):
+                process = re.match(r" *(always_\w+|initial) ", text)
+                absent = text.startswith("module ") and path.name not in modules
+                if absent or (process and (path.name, number) not in lines):
+                    self.points[path.name, number, "line", "never elaborated"] = 0
+
+    def summary(self) -> dict[str, dict[str, int]]:
+        hits = {kind: [n for point, n in self.points.items() if point[2] == kind] for kind in KINDS}
+        return {
+            kind: {"hit": sum(map(bool, each)), "reachable": len(each)}
+            for kind, each in hits.items()
+            if each
+        }
+
+    def holes(self, *kinds: str) -> list[str]:
+        return [
+            f"{file}:{line} {kind} {what.partition('@')[0]}"
+            for (file, line, kind, what), hits in sorted(self.points.items())
+            if kind in kinds and not hits
+        ]
+
+    def lcov(self, *kinds: str) -> str:
+        """A line counts as often as its rarest point. Branches and toggles are LCOV's branches."""
+        records: list[str] = []
+        for file in sorted({file for file, *_ in self.points}):
+            lines: dict[int, int] = {}
+            branches: list[tuple[int, int]] = []
+            for (name, line, kind, _), hits in sorted(self.points.items()):
+                if name == file and kind in kinds:
+                    lines[line] = min(hits, lines.get(line, hits))
+                    branches += [(line, hits)] * (kind != "line")
+            if lines:
+                records += ["TN:", f"SF:{HANDWRITTEN / file}"]
+                records += [f"BRDA:{line},0,{n},{hits}" for n, (line, hits) in enumerate(branches)]
+                records += [f"BRF:{len(branches)}", f"BRH:{sum(hits > 0 for _, hits in branches)}"]
+                records += [f"DA:{line},{hits}" for line, hits in lines.items()]
+                records += [f"LF:{len(lines)}", f"LH:{sum(map(bool, lines.values()))}"]
+                records.append("end_of_record")
+        return "".join(f"{record}\n" for record in records)
