@@ -314,6 +314,7 @@ class Lut:
     out_type: DataType
     origin: str = ""
     memory_width: int = 0
+    registered: bool = True  # False marks a level of logic that needs no pipeline register
 
     def __post_init__(self) -> None:
         _at_least(1, in_len=self.in_len)

@@ -55,7 +55,7 @@ def remove_dead_neurons(network: Network) -> Network:
         whole = before.out_len == layer.in_len
         if whole and isinstance(layer, Lut) and isinstance(before, Lut | MatVec):
             read, layers[index] = _read_only(layer)
-            layers[index - 1] = _rows(before, read)
+            layers[index - 1] = keep_rows(before, read)
     return replace(network, layers=tuple(layers))
 
 
@@ -128,7 +128,7 @@ def merge_ensemble(members: Sequence[Network]) -> Network:
     assert isinstance(last, Lut)
     sizes = [member.sizes[-2] // classes for member in members]
     group = np.concatenate([np.repeat(np.arange(classes), size) for size in sizes])
-    merged[-1] = _rows(last, np.argsort(group, kind="stable"))
+    merged[-1] = keep_rows(last, np.argsort(group, kind="stable"))
     count = GroupSum(classes, sum(sizes), last.out_type, first.layers[-1].origin)
     network = replace(first, layers=(*merged, count), tail=())
     frames = first.in_type.random(np.random.default_rng(0), (_RANDOM_FRAMES, first.sizes[0]))
@@ -215,7 +215,7 @@ def _read_only(layer: Lut) -> tuple[Ints, Lut]:
     return read, replace(layer, wiring=wiring, in_len=len(read))
 
 
-def _rows(layer: Lut | MatVec, rows: Ints) -> Lut | MatVec:
+def keep_rows(layer: Lut | MatVec, rows: Ints) -> Lut | MatVec:
     if isinstance(layer, Lut):
         return replace(layer, wiring=layer.wiring[rows], tables=layer.tables[rows])
     if steps := layer.threshold:
@@ -240,7 +240,9 @@ def _content(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, value.tobytes()
     if is_dataclass(value):
-        return type(value).__name__, *(_content(getattr(value, field.name)) for field in fields(value))
+        return type(value).__name__, *(
+            _content(getattr(value, field.name)) for field in fields(value)
+        )
     return tuple(map(_content, value)) if isinstance(value, tuple) else value
 
 
@@ -276,7 +278,7 @@ def _name_outputs(network: Network, taken: Ints, names: dict[Hashable, int]) -> 
     for layer in network.layers:
         width, out = layer.out_type.bits, []
         if isinstance(layer, MatVec):  # row by row, since a pass may remove some
-            parts = [name(_content(_rows(layer, np.array([r])))) for r in range(layer.out_len)]
+            parts = [name(_content(keep_rows(layer, np.array([r])))) for r in range(layer.out_len)]
         elif not isinstance(layer, Lut):
             whole = name(_content(layer))
             parts = [name(whole, position) for position in range(layer.out_len)]

@@ -19,9 +19,9 @@ module popcheck_tree_adder #(
   end
 
   // Written as gates, because a sum would take a carry chain of its own.
-  function automatic logic [2:0] ones(logic [4:0] bits);
+  function automatic logic [2:0] ones(logic [4:0] five);
     ones = '0;
-    for (int i = 0; i < 5; i++) ones = ones ^ ({&ones[1:0], ones[0], 1'b1} & {3{bits[i]}});
+    for (int i = 0; i < 5; i++) ones = ones ^ ({&ones[1:0], ones[0], 1'b1} & {3{five[i]}});
   endfunction
 
   logic [SUM_W-1:0] addend;

@@ -42,6 +42,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--verify": {"action": "store_true", "help": "simulate the netlist too; --data implies it"},
     "--no-route": {"action": "store_false", "dest": "route", "help": "stop at the area"},
     "--no-hard-blocks": {"action": "store_false", "dest": "hard_blocks", "help": "no BRAM or DSP"},
+    "--luts": {"type": int, "metavar": "N", "help": "the most that a chunk may take"},
+    "--lut-inputs": {"type": int, "choices": (4, 6), "help": "of the FPGA's LUTs (6)"},
     "rows": {"type": int},
     "columns": {"type": int},
     "--pe": {"type": int, "help": "processing elements (1)"},
@@ -56,6 +58,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--timeout": {"type": float, "metavar": "SECONDS", "help": "for one job"},
     "--count": {"type": int, "metavar": "N", "help": "faults to plant (200)"},
     "--module": {"action": "append", "metavar": "NAME", "help": "only this one, such as fifo"},
+    "folder": {"nargs": "?", "metavar": "DIR", "help": "the public models, for the rows on them"},
     "config": {"metavar": "CONFIG.toml"},
 }
 _READING = "--limit --input-scale --input-type"
@@ -79,6 +82,12 @@ _COMMANDS = {
         f"model --target! --data --rtl {_READING} {_HARDWARE} --verify --no-route "
         "--no-hard-blocks --seed --sim --out",
     ),
+    "minimise": ("rebuild truth tables from the fewest LUTs", "model --lut-inputs --out"),
+    "split": (
+        "cut a network into chunks that each fit a LUT budget",
+        f"model --luts! --target! --data {_READING} --target-cycles --no-route --sim --out",
+    ),
+    "benchmark": ("time the bench beside its peers", "folder"),
     "train": ("train a network from a configuration", "config --data! --seed --out"),
     "regress": ("verify a matrix of designs", "matrix? --sim --workers --dask --timeout --out"),
     "mutate": (

@@ -78,8 +78,27 @@ def synth(**options: Any) -> bool:
     return result.passed
 
 
+def minimise(**options: Any) -> bool:
+    result = popcheck.minimise(**options)
+    print(f"{result.luts_before:,} LUTs became {result.luts_after:,}: {options['out']}/network.npz")
+    return True
+
+
+def split(**options: Any) -> bool:
+    print(result := popcheck.split(**options))
+    return result.passed
+
+
+def benchmark(folder: str | None = None) -> bool:
+    from popcheck.scripts.benchmarks.rows import rows
+
+    for row in rows(folder):
+        print(row, flush=True)
+    return True
+
+
 def train(**options: Any) -> bool:
-    popcheck.train(**options)
+    print(popcheck.train(**options))
     return True
 
 

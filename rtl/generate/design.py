@@ -158,7 +158,7 @@ def _layer_units(network: Network, options: Options, period: int) -> list[Unit]:
         liked = [options.folds[index + 1].simd] if index + 1 in options.folds else []
         liked += [unit.m.lanes for unit in made[-1:]]
         lanes = next(n for n in (*liked, min(enough)) if n in enough)
-        luts = luts + 1 if isinstance(layer, Lut) else 0
+        luts = luts + layer.registered if isinstance(layer, Lut) else 0
         with about(name):
             match layer:
                 case MatVec():
@@ -175,7 +175,7 @@ def _layer_units(network: Network, options: Options, period: int) -> list[Unit]:
                     made.append(units.group_sum(name, layer, repeats))
                 case Lut():
                     ends = index + 1 == len(network.layers)
-                    registered = ends or luts % options.register_every == 0
+                    registered = ends or (layer.registered and luts % options.register_every == 0)
                     made.append(
                         units.lut(name, layer, repeats, registered, bool(options.primitives))
                     )

@@ -11,6 +11,7 @@ from popcheck.model.layers import Lut
 from popcheck.rtl.generate.streams import Stream, to_hex
 from popcheck.rtl.generate.syntax import CLOCK_WIRES, instance
 
+Cells = dict[tuple[tuple[str, ...], bytes], str]  # the output net, by input nets and table
 FAMILIES = {"xilinx": ("LUT6", "INIT", 6), "ice40": ("SB_LUT4", "LUT_INIT", 4)}
 _ZERO, _ONE = "1'b0", "1'b1"
 # Not every input bit has to feed a neuron.
@@ -61,14 +62,13 @@ def block_ram(name: str, layer: Lut) -> list[str]:
     return body
 
 
-def primitives(layer: Lut, family: str, registered: bool) -> list[str]:
-    """A module's body, of cells that need no technology mapping.
+def map_to_cells(layer: Lut, size: int) -> tuple[Cells, list[str]]:
+    """The layer as LUTs of `size` inputs, and the net of each of its output bits.
 
-    A table with more inputs than a cell is spread over several, joined by multiplexers. Inputs
-    that a table ignores cost nothing, and equal cells are made once.
+    A table with more inputs is spread over several, joined by multiplexers. Inputs that a table
+    ignores cost nothing, and equal cells are made once.
     """
-    cell, init, size = FAMILIES[family]
-    cells: dict[tuple[tuple[str, ...], bytes], str] = {}
+    cells: Cells = {}
 
     def make(table: Ints, inputs: list[str]) -> str:
         for bit in reversed(range(len(inputs))):
@@ -93,7 +93,13 @@ def primitives(layer: Lut, family: str, registered: bool) -> list[str]:
         for table, wires in zip(codes, layer.wiring, strict=True)
         for bit in range(layer.out_type.bits)
     ]
-    lines = []
+    return cells, outputs
+
+
+def primitives(layer: Lut, family: str, registered: bool) -> list[str]:
+    """A module's body, of cells that need no technology mapping."""
+    cell, init, size = FAMILIES[family]
+    (cells, outputs), lines = map_to_cells(layer, size), []
     for (inputs, table), out in cells.items():
         pins = [f".I{i}({wire})" for i, wire in enumerate([*inputs, *[_ZERO] * size][:size])]
         head = f"{cell} #(.{init}({2**size}'h{table.hex()})) {out.removesuffix('_out')} (.O({out}),"

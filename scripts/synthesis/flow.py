@@ -45,6 +45,12 @@ def _run(command: Sequence[str | Path], work: Path, log: str, env: Mapping[str, 
     return match[0] if (match := re.search(r"^.*(ERROR|error):.*", text, re.M)) else text[-500:]
 
 
+def yosys(script: Sequence[str], work: Path) -> None:
+    (work / "script.ys").write_text("\n".join(script) + "\n")
+    if error := _run([tools.install("yosys").program, "-s", "script.ys"], work, "yosys.log", {}):
+        raise InputError(f"Yosys stopped: {error}; `popcheck verify` checks the same design")
+
+
 def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool) -> Netlist:
     """Leaves `netlist.v`, `netlist.json` and `yosys.log` in `work`."""
     # Copies with plain names keep users' paths out of the script.
@@ -69,9 +75,7 @@ def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: boo
         "opt_clean -purge; splitnets; rename -hide w:* c:*",
         "write_verilog -noattr netlist.v",
     ]
-    (work / "script.ys").write_text("\n".join(script) + "\n")
-    if error := _run([tools.install("yosys").program, "-s", "script.ys"], work, "yosys.log", {}):
-        raise InputError(f"Yosys stopped: {error}; `popcheck verify --rtl` checks the same files")
+    yosys(script, work)
     netlist: Netlist = json.loads((work / "netlist.json").read_text())["modules"][top]
     return netlist
 

@@ -23,7 +23,7 @@ from popcheck.scripts.synthesis.targets import Target, find_target
 from popcheck.scripts.text_report import table
 from popcheck.scripts.verify import verify as verify_rtl
 
-_ROUTED_PORT_BITS = 64
+ROUTED_PORT_BITS = 64
 _RESULTS = ("report.json", "yosys.log", "nextpnr.log", "bitstream.bit", "bitstream.bin")
 
 
@@ -96,7 +96,7 @@ def synth(
     if rtl is not None:
         refuse_hardware(choices)
     if route and not hardware.get("port_bits"):
-        hardware["port_bits"] = _ROUTED_PORT_BITS
+        hardware["port_bits"] = ROUTED_PORT_BITS
     built = open_build(model, rtl) if rtl else build(loaded, out=folder.path / "rtl", **hardware)
     design, top = built.design, built.design.options.top
     if design.options.primitives and (design.options.primitives == "ice40") != (

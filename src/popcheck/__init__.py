@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from popcheck.scripts.dut import run_cocotb as run_cocotb
     from popcheck.scripts.dut import verify_dut as verify_dut
     from popcheck.scripts.mutation.mutate import mutate as mutate
+    from popcheck.scripts.netlist.minimise import minimise as minimise
+    from popcheck.scripts.netlist.split import split as split
     from popcheck.scripts.regression.regress import regress as regress
     from popcheck.scripts.report import Report as Report
     from popcheck.scripts.synthesis.synth import synth as synth
@@ -47,6 +49,8 @@ _HOMES = {
     "scripts.dut": "draft_dut run_cocotb verify_dut",
     "scripts.mutation.mutate": "mutate",
     "scripts.regression.regress": "regress",
+    "scripts.netlist.minimise": "minimise",
+    "scripts.netlist.split": "split",
     "scripts.report": "Report",
     "scripts.synthesis.synth": "synth",
     "scripts.train": "train",

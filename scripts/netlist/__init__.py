@@ -1,0 +1,1 @@
+"""The netlist passes that need Yosys: logic minimisation, and splitting into chunks."""
