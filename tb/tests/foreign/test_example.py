@@ -22,7 +22,7 @@ def project(tmp_path):
 def run_pytest(project, sim):
     """The plugin is named, so that this checkout's is the one under test."""
     env = os.environ | {"PYTHONPATH": str(ROOT / "src"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "-p", "popcheck.tb.pytest_plugin"]
+    command = [sys.executable, "-m", "pytest", "-p", "popcheck.scripts.pytest_plugin"]
     command += ["--popcheck-sim", sim, "--basetemp", str(project.parent / "temp"), project.name]
     return subprocess.run(command, cwd=project.parent, env=env, capture_output=True, text=True)
 
