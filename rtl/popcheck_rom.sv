@@ -26,9 +26,15 @@ module popcheck_rom #(
   /* verilator coverage_on */
 
   if (MERGE) begin : gen_merged
-    (* keep *) logic [ADDR_W-1:0] held;
+    // Read through constant addresses, or synthesis would move the register back to the data.
+    logic [WORDS-1:0][WORD_W-1:0] constants;
+    logic [ADDR_W-1:0]            held;
+
+    for (genvar i = 0; i < WORDS; i++) begin : gen_word
+      assign constants[i] = words[i];
+    end
     always_ff @(posedge clk) if (read) held <= address;
-    assign word = words[WORDS > 1 ? held : '0];
+    assign word = constants[WORDS > 1 ? held : '0];
   end else begin : gen_memory
     always_ff @(posedge clk) if (read) word <= words[address];
   end

@@ -15,6 +15,7 @@ from popcheck.scripts.synthesis.area import Area, Netlist
 from popcheck.scripts.synthesis.targets import Device, Target
 from popcheck.tb.simulator import started
 
+_KEPT_WHOLE = "popcheck_tree_triples"
 _WAYS_OUT = {
     "LUTs": "allow more cycles a frame (--target-cycles)",
     "flip-flops": "allow more cycles a frame (--target-cycles)",
@@ -54,17 +55,20 @@ def yosys(script: Sequence[str], work: Path) -> None:
 def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool) -> Netlist:
     """Leaves `netlist.v`, `netlist.json` and `yosys.log` in `work`."""
     # Copies with plain names keep users' paths out of the script.
-    sources = []
-    for at, name in enumerate(source_files(rtl)):
-        sources.append(f"source{at}{'.sv' if name.endswith('.sv') else '.v'}")
-        shutil.copyfile(rtl / name, work / sources[-1])
+    sources = {name: f"source{at}.sv" for at, name in enumerate(source_files(rtl))}
+    for name, copy in sources.items():
+        shutil.copyfile(rtl / name, work / copy)
     for path in rtl.iterdir():
         if path.suffix in (".hex", ".svh", ".vh"):
             shutil.copyfile(path, work / path.name)
+    # read_slang would make a module of each instance that is kept whole, and Yosys would then map
+    # each of hundreds apart. read_verilog makes one for each set of parameters.
+    kept = sources.get(f"{_KEPT_WHOLE}.sv")
+    slang = f"read_slang --unroll-limit 100000000 --blackboxed-module {_KEPT_WHOLE} --top {top}"
     script = [
         f"read_verilog -lib -D NO_ICE40_DEFAULT_ASSIGNMENTS +/{target.models}",
-        f"read_slang --best-effort-hierarchy --unroll-limit 100000000 --top {top} "
-        + " ".join(sources),
+        " ".join([slang, *sources.values()]),
+        *([f"read_verilog -sv -overwrite {kept}"] if kept else []),
         *([] if hard_blocks else ["setattr -unset rom_style m:*"]),
         f"{target.synth} -top {top} {'' if hard_blocks else target.soft}",
         "setattr -mod -unset keep_hierarchy; setattr -unset keep_hierarchy; flatten -noscopeinfo",
