@@ -20,8 +20,8 @@ _FRAMES = 32
 
 
 def known_reasons() -> dict[str, str]:
-    """By mutant: why no input can show it, or why it is no circuit at all."""
-    groups = read_settings(Path(__file__).with_name("equivalents.toml"))
+    """By mutant: why the bench does not kill it."""
+    groups = read_settings(Path(__file__).with_name("survivors.toml"))
     return {name: f"{kind}: {why}" for kind, each in groups.items() for name, why in each.items()}
 
 
@@ -66,8 +66,9 @@ def rtl_campaign(
             place, change = f"{mutant.file}:{mutant.line}", f"{mutant.before}  =>  {mutant.after}"
             return Verdict(mutant.name, mutant.kind, place, change, status, detail, design)
 
-        if reasons.get(mutant.name, "").startswith("endless"):
-            return verdict("invalid", reasons[mutant.name])
+        reason = reasons.get(mutant.name, "")
+        if reason.startswith("endless"):
+            return verdict("invalid", reason)
         refused = None
         for trial in trials:
             if not uses(trial, mutant):
@@ -81,8 +82,8 @@ def rtl_campaign(
                 return verdict("undecided", str(failure), trial.name)
             # It may yet compile with other parameters.
             refused = refused or verdict("invalid", str(failure.actual), trial.name)
-        if refused is None and mutant.name in reasons:
-            return verdict("equivalent", reasons[mutant.name])
+        if reason and not refused:
+            return verdict("tested" if reason.startswith("tested") else "equivalent", reason)
         return refused or verdict("survived")
 
     return Score("RTL", seed, referee.pool.map(judge, mutants, " mutants"))

@@ -31,7 +31,8 @@ _TOKEN = re.compile(
     r"(?P<operator>\$signed|&&|\|\||~\^|\*\*|<<|>>|[=!<>]=|[-+*/%&|^!~<>])"
 )
 _ASSIGNMENT = re.compile(
-    r"(?:^ *|\) |else )(?P<whole>(?P<assign>assign )?(?:\{[^;}]*\}|\w+(?:\[[^;=]*\])?) +<?=\s[^;]*;)",
+    r"(?:^ *|\) |else )(?P<whole>(?P<assign>assign )?"
+    r"(?:\{[^;}]*\}|\w+(?:\[[^;=]*\])?) +<?=\s[^;]*;)",
     re.MULTILINE,
 )
 

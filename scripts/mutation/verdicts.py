@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-Status = Literal["killed", "survived", "equivalent", "invalid", "undecided"]
+Status = Literal["killed", "survived", "equivalent", "tested", "invalid", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Verdict:
     place: str
     change: str
     status: Status
-    detail: str = ""  # the failure that it caused, or why it is equivalent
+    detail: str = ""  # the failure that it caused, or why it causes none
     design: str | None = None  # in which it failed
 
 

@@ -73,15 +73,21 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
         (matvec(rng, 7, 1, UINT2, UINT2, UINT2), Fold(2, 1)),
         (matvec(rng, 1, 7, INT2, UINT2, None), Fold(1, 3)),
     ),
+    "odd_ratio_down": lambda rng: _folded(
+        (matvec(rng, 7, 1, UINT2, UINT2, UINT2), Fold(3, 1)),
+        (matvec(rng, 1, 7, INT2, UINT2, None), Fold(1, 2)),
+    ),
     "long_words": lambda rng: _folded(
         (matvec(rng, 12, 1, UINT2, UINT2, UINT2), Fold(3, 1)),
         (matvec(rng, 1, 12, INT2, UINT2, None), Fold(1, 2)),
     ),
     "short_words": lambda rng: _paced(2, _steps(rng, 11, UINT4, UINT4, True), port_bits=8),
+    "short_tail": lambda rng: _paced(3, _steps(rng, 10, UINT4, UINT4, False), port_bits=8),
     "narrow_ports": lambda rng: _paced(1, _steps(rng, 5, INT3, INT3, False), port_bits=8),
     "signed_steps": lambda rng: _paced(3, _steps(rng, 5, INT3, INT2, True)),
     "argmax_signed": lambda rng: _paced(3, Argmax(7, INT2)),
     "argmax_wide": lambda rng: _paced(2, Argmax(13, UINT3)),
+    "argmax_one_beat": lambda rng: _paced(1, Argmax(5, UINT2)),
     "pool_signed": lambda rng: _paced(9, Pool(3, 6, INT3, np.arange(6) % 3 == 0)),
     "pool_unsigned": lambda rng: _paced(2, Pool(2, 3, UINT2, np.arange(3) == 1)),
     "window_padded": lambda rng: _paced(
@@ -91,11 +97,21 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "window_rows": lambda rng: _paced(
         18, Window((3, 4, 2), (2, 3), BIPOLAR, (2, 2), padding=(2, 1, 1, 2))
     ),
+    "window_kernel": lambda rng: _paced(
+        12, Window((3, 4, 2), (2, 3), UINT2, dilation=(2, 2), padding=(1, 2, 1, 2))
+    ),
     "window_whole": lambda rng: _paced(
         12, Window((4, 3, 2), (2, 3), UINT2, (1, 2), (2, 2), (1, 2, 0, 2), fill=-1)
     ),
     "window_margins": lambda rng: _paced(
         42, Window((2, 3, 1), (1, 1), UINT3, padding=(2, 2, 2, 2), fill=5)
+    ),
+    # Padding that dwarfs the map, so that positions need every bit that they are given.
+    "window_far": lambda rng: _paced(
+        50,
+        Window((1, 1, 1), (1, 1), UINT2, padding=(0, 0, 4, 0)),
+        Window((1, 1, 1), (1, 2), UINT2, dilation=(1, 3), padding=(0, 0, 0, 3)),
+        Window((1, 1, 1), (1, 5), UINT2, dilation=(1, 16), padding=(0, 0, 0, 64)),
     ),
     "tables": lambda rng: (
         Network((_lut(rng, 5, 3, 3, UINT2, UINT2), _lut(rng, 3, 4, 5, UINT2, UINT3))),
@@ -105,6 +121,8 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
         1, replace(_lut(rng, 2, 3, 5, BINARY, UINT2), memory_width=9)
     ),
     "count_bits": lambda rng: _paced(1, GroupSum(2, 36, BINARY)),
+    "count_column": lambda rng: _paced(1, GroupSum(1, 31, BINARY)),
+    "count_one": lambda rng: _paced(1, GroupSum(2, 1, BINARY)),
     "count_values": lambda rng: _paced(1, GroupSum(3, 3, UINT2)),
     "small_trees": lambda rng: _trees(rng, (14, 4, 4), (6, 1, 1), (12, 1, 2)),
     "large_trees": lambda rng: _trees(rng, (80, 1, 3), (27, 4, 0), (37, 1, 4)),

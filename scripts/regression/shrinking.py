@@ -12,7 +12,7 @@ from popcheck.scripts.regression.cases import Case
 from popcheck.scripts.verify import verify, with_stimulus
 from popcheck.tb.trace import Failure
 
-_MOST_TRIES = 40
+_MOST_TRIES = 100
 
 
 def fewest(count: int, suspect: int, fails: Callable[[list[int]], bool]) -> list[int]:

@@ -1,0 +1,115 @@
+"""What counts as a kill, and what does not."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import popcheck
+from popcheck.model.errors import InputError
+from popcheck.model.files import OutFolder
+from popcheck.scripts.cli import run
+from popcheck.scripts.mutation.memory_campaign import memory_campaign
+from popcheck.scripts.mutation.rtl_campaign import corner_trials, rtl_campaign
+from popcheck.scripts.mutation.rtl_faults import Mutant
+from popcheck.scripts.mutation.trials import Referee
+from popcheck.scripts.regression.corners import corner
+from popcheck.scripts.regression.journal import Journal
+from popcheck.scripts.regression.pool import open_pool
+from popcheck.tb.trace import Failure
+
+FILE = "popcheck_argmax.sv"
+TIE = ("VALUE_W] > earlier", "VALUE_W] >= earlier")
+
+
+@pytest.fixture
+def referee(tmp_path):
+    with open_pool(1) as pool:
+        yield Referee(pool, Journal(OutFolder(tmp_path)), 300)
+
+
+def planted(trial, old, new):
+    assert old in trial.files[FILE]
+    return Mutant(FILE, "operator", 1, old, new, trial.files[FILE].replace(old, new))
+
+
+@pytest.mark.slow
+def test_only_a_failed_check_is_a_kill(referee, sim):
+    (trial,) = corner_trials(["argmax_signed"], sim, 0)
+    mutants = [
+        planted(trial, *TIE),
+        planted(trial, "!last || free", "free || !last"),
+        planted(trial, "!last || free", "|| free"),
+        planted(trial, "endmodule", "initial $fatal;\nendmodule"),
+    ]
+    score = rtl_campaign(referee, mutants, [trial], {})
+    assert [v.status for v in score.verdicts] == ["killed", "survived", "invalid", "undecided"]
+    assert not score and score.rate(True) == 1 / 3
+
+    reasons = {mutant.name: "same: order" for mutant in mutants}
+    score = rtl_campaign(referee, mutants[:3], [trial], reasons)
+    assert [v.status for v in score.verdicts] == ["killed", "equivalent", "invalid"]
+    assert score and (score.rate(True), score.rate(False)) == (0.5, 1)
+
+
+def test_a_design_that_fails_unharmed_kills_nothing(referee, sim):
+    (trial,) = corner_trials(["argmax_signed"], sim, 0)
+    mutant = planted(trial, *TIE)
+    score = rtl_campaign(
+        referee, [mutant], [replace(trial, files={**trial.files, FILE: mutant.text})], {}
+    )
+    assert not score and not score.verdicts and "output_data" in score.baseline
+
+
+@pytest.mark.parametrize(
+    ("failure", "status"),
+    [
+        (None, "survived"),
+        (Failure("popcount", "layer9"), "survived"),
+        (Failure("simulator", "layer0"), "undecided"),
+    ],
+)
+def test_a_memory_fault_must_be_seen_in_its_own_layer(referee, sim, failure, status):
+    (trial,) = corner_trials(["xnor"], sim, 0)
+    referee.failure = lambda given, files: failure if given.files != files else None
+    score = memory_campaign(referee, trial, 3)
+    assert not score and score.counts[status] == 3
+
+
+@pytest.mark.slow
+def test_a_models_faults_are_caught_and_a_second_run_resumes(tmp_path, sim):
+    network, _ = corner("tables", 0)
+    first = popcheck.mutate(network, count=4, out=tmp_path, sim=sim, workers=1)
+    assert first and [v.name for v in first.verdicts] == ["layer0", "layer1"] * 2
+    # No simulation could end in this time.
+    assert popcheck.mutate(network, count=4, out=tmp_path, sim=sim, timeout=1e-9) == first
+
+
+@pytest.mark.slow
+def test_faults_in_tfc_are_caught_in_every_layer(shared, tmp_path, sim):
+    if sim == "icarus":
+        pytest.skip("TFC takes Icarus minutes")
+    model = shared / "models/qonnx/TFC_1W1A.onnx"
+    assert (
+        run(["mutate", str(model), "--count", "10", "--workers", "1", "--out", str(tmp_path)]) == 0
+    )
+    verdicts = json.loads((tmp_path / "report.json").read_text())["verdicts"]
+    layers = len(popcheck.load_model(model).network.layers)
+    assert len({v["name"] for v in verdicts if v["status"] == "killed"}) == layers
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [({"count": 0}, "above 0"), ({"module": ["fifi"]}, "'fifo'"), ({"target_cycles": 4}, "MODEL")],
+)
+def test_bad_options_are_refused(tmp_path, sim, options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        popcheck.mutate(out=tmp_path, sim=sim, **options)
+
+
+@pytest.mark.slow
+def test_each_register_after_a_lut_layer_adds_a_cycle(sim):
+    """The bench checks values and rates, so a register that is left out would pass it."""
+    network, _ = corner("tables", 0)
+    report = popcheck.verify(network, limit=4, sim=sim, workers=1)
+    assert report and report.latency_cycles == 1 + len(network.layers)
