@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class DataType:
         """Whether the code is two's complement."""
         return self.lo < 0 and not self.bipolar
 
-    @property
+    @cached_property
     def bits(self) -> int:
         if self.signed:
             return 1 + max((-self.lo - 1).bit_length(), max(self.hi, 0).bit_length())
@@ -82,7 +83,7 @@ class DataType:
         """One less than the number of values: how many thresholds produce this type."""
         return (self.hi - self.lo) // self.step
 
-    @property
+    @cached_property
     def storage(self) -> np.dtype[Any]:
         """The smallest signed NumPy type that holds every code and value."""
         return np.min_scalar_type(-(2 ** (self.bits - self.signed)))

@@ -25,6 +25,24 @@ module popcheck_dot #(
     logic [SIMD-1:0] agree;
     assign agree = inputs ~^ weights;
     assign sum   = DOT_W'($countones(agree));
+  end else if (IN_W == 2 && WEIGHT_W == 2) begin : gen_planes
+    // Four popcounts, one for each pair of bit planes, simulate far faster than SIMD products.
+    localparam logic [2*SIMD-1:0] LOW = {SIMD{2'b01}};
+
+    logic [2*SIMD-1:0] x0, x1, w0, w1;
+    logic [DOT_W-1:0]  low, high_input, high_weight, high;
+
+    assign x0          = inputs & LOW;
+    assign x1          = inputs >> 1 & LOW;
+    assign w0          = weights;
+    assign w1          = weights >> 1;
+    assign low         = DOT_W'($countones(x0 & w0));
+    assign high_input  = DOT_W'($countones(x1 & w0)) << 1;
+    assign high_weight = DOT_W'($countones(x0 & w1)) << 1;
+    assign high        = DOT_W'($countones(x1 & w1)) << 2;
+    assign sum = low + (IN_SIGNED ? -high_input : high_input)
+               + (WEIGHT_SIGNED ? -high_weight : high_weight)
+               + (IN_SIGNED != WEIGHT_SIGNED ? -high : high);
   end else begin : gen_multiply
     function automatic logic [DOT_W-1:0] product(logic [IN_W-1:0] x, logic [WEIGHT_W-1:0] w);
       logic signed [DOT_W-1:0] a, b;

@@ -27,6 +27,7 @@ from popcheck.tb.checks import stream_rules
 from popcheck.tb.trace import LAST, READY, RESET, UNKNOWN, VALID, LinkTrace
 
 _SIGNALS = ("tdata", "tvalid", "tready")
+_VALID, _READY, _LAST = ({"0": 0, "1": flag} for flag in (VALID, READY, LAST))
 _ticks: dict[Any, list[Callable[[], None]]] = {}
 
 
@@ -66,6 +67,10 @@ class _Port:
     def _watch(self, reset: Any, reset_n: Any) -> None:
         self._reset_pin, self._reset_level = (reset_n, "0") if reset is None else (reset, "1")
         self._tlast = getattr(self.bus, "tlast", None)
+        self._read_data, self._read_valid, self._read_ready = (
+            _reader(getattr(self.bus, signal)) for signal in _SIGNALS
+        )
+        self._read_last = None if self._tlast is None else _reader(self._tlast)
         self._cycle = 0
         self._flags: list[int] = []
         self._data: list[int] = []
@@ -88,9 +93,10 @@ class _Port:
         )
 
 
-def _flag(pin: Any, flag: int) -> int:
-    level = str(pin.value)
-    return flag if level == "1" else 0 if level == "0" else UNKNOWN
+def _reader(pin: Any) -> Callable[[], str]:
+    """What `pin.value` reads, without the `Logic` object, which costs a quarter of each cycle."""
+    read: Callable[[], str] = pin._handle.get_signal_val_binstr
+    return read
 
 
 class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no types
@@ -133,7 +139,7 @@ class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no t
         await self._idle.wait()
 
     def tick(self, resetting: bool) -> None:
-        flags = self._offer | _flag(self.bus.tready, READY) | (RESET if resetting else 0)
+        flags = self._offer | _READY.get(self._read_ready(), UNKNOWN) | (RESET if resetting else 0)
         self._flags.append(flags)
         self._data.append(self._beat)
         stall = next(self.stalls)
@@ -189,18 +195,20 @@ class AxisMonitor(_Port, BusMonitor):  # type: ignore[misc]  # cocotb-bus has no
                 self.check()
 
     def _ready(self) -> int:
-        return _flag(self.bus.tready, READY)
+        return _READY.get(self._read_ready(), UNKNOWN)
 
     def tick(self, resetting: bool) -> None:
-        flags = _flag(self.bus.tvalid, VALID) | self._ready() | (RESET if resetting else 0)
+        flags = (
+            _VALID.get(self._read_valid(), UNKNOWN) | self._ready() | (RESET if resetting else 0)
+        )
         beat = 0
         if flags & VALID:
             try:
-                beat = int(str(self.bus.tdata.value), 2)
+                beat = int(self._read_data(), 2)
             except ValueError:
                 flags |= UNKNOWN
-            if self._tlast is not None:
-                flags |= _flag(self._tlast, LAST)
+            if self._read_last:
+                flags |= _LAST.get(self._read_last(), UNKNOWN)
             if self._ticking and flags & (READY | RESET) == READY:
                 self._recv(beat)
         self._flags.append(flags)

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,12 +49,11 @@ class _Buffer:
 
     def __init__(self, handle: Any, kind: np.dtype[Any] | type, columns: int = 1) -> None:
         self.handle, self.kind, self.columns = handle, np.dtype(kind), columns
-        self.address = int(handle.address.value) if hasattr(handle, "address") else None
-
-    def _view(self, rows: int) -> Array:
-        size = rows * self.columns * self.kind.itemsize
-        memory = (ctypes.c_char * size).from_address(self.address or 0)
-        return np.frombuffer(memoryview(memory), self.kind).reshape(rows, self.columns)
+        self.view: Array | None = None
+        if hasattr(handle, "address"):
+            size = int(handle.bytes.value)
+            memory = memoryview((ctypes.c_char * size).from_address(int(handle.address.value)))
+            self.view = np.frombuffer(memory, self.kind).reshape(-1, columns)
 
     async def _transfer(self, words: int) -> None:
         self.handle.count.value = words
@@ -62,16 +61,16 @@ class _Buffer:
         await Timer(1, "step")
 
     async def write(self, rows: Array) -> None:
-        if self.address:
-            self._view(len(rows))[:] = rows.reshape(len(rows), self.columns)
+        if self.view is not None:
+            self.view[: len(rows)] = rows.reshape(len(rows), self.columns)
         elif len(rows):
             words = rows.astype(np.uint64).reshape(len(rows), self.columns)
             _transfer_file().write_text(to_hex(words, 8 * self.kind.itemsize * self.columns))
             await self._transfer(len(rows))
 
     async def read(self, rows: int) -> Array:
-        if self.address:
-            return self._view(rows)
+        if self.view is not None:
+            return self.view[:rows]
         if not rows:
             return np.zeros((0, self.columns), self.kind)
         await self._transfer(rows)
@@ -122,7 +121,7 @@ class Burst:
             source.given.value, source.sent.value = len(beats), 0
         self.scope.m_axis.patient.value = int(block.patient)
         if block.timed:
-            await self._timed(block, lambda: None)
+            await self._timed(block, [])
         else:
             self._begin(block, len(block.ready))
             await Timer(1, "step")
@@ -138,13 +137,14 @@ class Burst:
         for log in (*self.links, *self.probes):
             log.count.value = 0
 
-    async def _timed(self, block: Block, tick: Any) -> None:
+    async def _timed(self, block: Block, ticks: Sequence[Callable[[bool], None]]) -> None:
         self._begin(block, 0)
         clock, edge = Clock(self.clock.clk, PERIOD_NS, "ns", impl="gpi"), RisingEdge(self.clock.clk)
         clock.start(start_high=False)
         for _ in range(len(block.ready)):
             await edge
-            tick()
+            for tick in ticks:
+                tick(block.reset)
         await Timer(1, "step")
         clock.stop()
         await Timer(PERIOD_NS * 500 - 2, "ps")
@@ -189,13 +189,7 @@ class Lockstep(Burst):
             driver.queue.clear()
             driver.queue.extend((beat, False) for beat in to_ints(beats))
         self._sink.stalls, self._sink.patient = iter((~block.ready).tolist()), block.patient
-        ticks, reset = [port.tick for port in (*self._drivers, self._sink)], block.reset
-
-        def tick() -> None:
-            for each in ticks:
-                each(reset)
-
-        await self._timed(block, tick)
+        await self._timed(block, [port.tick for port in (*self._drivers, self._sink)])
         cycles = np.arange(len(block.ready)) + block.first_cycle
         first, *_, last = [port.take_trace() for port in (*self._drivers, self._sink)]
         inner = [await self._link(index, block) for index in range(1, len(self.links) - 1)]

@@ -14,7 +14,7 @@ from popcheck.tb.snapshot import link_snapshot, pe_snapshot
 from popcheck.tb.stations import Link, Probe
 from popcheck.tb.trace import READY, RESET, VALID, Failure, LinkTrace, PeTrace, earliest
 
-_CHUNK = 2**16  # PE results compared at a time, to stay in the processor's cache
+_CHUNK = 2**17  # PE results compared at a time, to stay in the processor's cache
 
 
 class LinkBoard:

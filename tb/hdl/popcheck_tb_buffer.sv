@@ -11,6 +11,7 @@ module popcheck_tb_buffer #(
 
 `ifdef VERILATOR
   longint address /* verilator public_flat_rd */;
+  int     bytes   /* verilator public_flat_rd */ = WORD_W / 8 * WORDS;
 
   initial address = $c64("reinterpret_cast<QData>(&", words, ")");
 `else

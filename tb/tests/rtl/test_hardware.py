@@ -122,3 +122,21 @@ def test_a_random_qonnx_graph(sim, seed):
     report = popcheck.verify(import_graph(graph, x), x, sim=sim, seed=seed)
     assert report.passed, report.first_failure
     assert "source_mismatch" in report.checks
+
+
+def test_two_bit_operands_of_either_sign(pins):
+    rng, dtype, layers = np.random.default_rng(3), INT2, []
+    for weights, out in (
+        ("INT2", "INT2"),
+        ("UINT2", "UINT2"),
+        ("INT2", "UINT2"),
+        ("UINT2", "BIPOLAR"),
+        ("TERNARY", "INT2"),
+    ):
+        layers.append(
+            random_matvec(rng, 7, 7, DataType.parse(weights), dtype, dtype := DataType.parse(out))
+        )
+    pins(
+        Network(tuple(layers)),
+        Options(folds={i: Fold(2, simd) for i, simd in enumerate((1, 7, 3, 2, 4))}),
+    )
