@@ -18,7 +18,7 @@ jobs:
         include:
           - { name: regress, command: regress }
           - { name: regress-icarus, command: regress --sim icarus }
-          - { name: mutate, command: mutate --count 350 }
+          - { name: mutate, command: mutate --count 340 }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

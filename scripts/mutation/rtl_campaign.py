@@ -67,8 +67,6 @@ def rtl_campaign(
             return Verdict(mutant.name, mutant.kind, place, change, status, detail, design)
 
         reason = reasons.get(mutant.name, "")
-        if reason.startswith("endless"):
-            return verdict("invalid", reason)
         refused = None
         for trial in trials:
             if not uses(trial, mutant):

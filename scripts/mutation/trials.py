@@ -23,6 +23,7 @@ from popcheck.tb.verification import Settings
 
 # None of these shows that a check saw the fault.
 NO_VERDICT = ("compile", "simulator", "timeout", "worker", "error")
+_ELABORATION = 10  # seconds, for a design that takes a few hundredths with no fault
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +90,7 @@ class Referee:
         if (kept := self._journal.get(key)) is not None:
             return Failure(**kept) if kept else None
         try:
-            if trial.unchanged and trial.unchanged == self.pool.call(trial.netlist, self.timeout):
-                return None
-            failure = self.pool.call(trial, self.timeout)
+            failure = self._tried(trial)
         except Lost as lost:
             return Failure(lost.cause, expected="a verdict", actual=lost.detail)
         except InputError as error:
@@ -99,3 +98,13 @@ class Referee:
         if not failure or failure.check != "simulator":
             self._journal.put(key, vars(failure) | {"around": {}} if failure else {})
         return failure
+
+    def _tried(self, trial: Trial) -> Failure | None:
+        try:
+            if trial.unchanged and trial.unchanged == self.pool.call(trial.netlist, _ELABORATION):
+                return None
+        except Lost as lost:
+            if lost.cause != "timeout":
+                raise
+            return Failure("compile", expected="RTL that elaborates", actual=lost.detail)
+        return self.pool.call(trial, self.timeout)

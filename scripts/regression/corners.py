@@ -106,6 +106,9 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "window_margins": lambda rng: _paced(
         42, Window((2, 3, 1), (1, 1), UINT3, padding=(2, 2, 2, 2), fill=5)
     ),
+    "window_tight_ring": lambda rng: _paced(
+        12, Window((3, 4, 1), (1, 1), UINT2, (1, 2), padding=(0, 0, 0, 4))
+    ),
     # Padding that dwarfs the map, so that positions need every bit that they are given.
     "window_far": lambda rng: _paced(
         50,

@@ -108,8 +108,9 @@ def test_bad_options_are_refused(tmp_path, sim, options, complaint):
 
 
 @pytest.mark.slow
-def test_each_register_after_a_lut_layer_adds_a_cycle(sim):
-    """The bench checks values and rates, so a register that is left out would pass it."""
+@pytest.mark.parametrize("every", [1, 2])
+def test_each_register_after_a_lut_layer_adds_a_cycle(sim, every):
+    """The bench checks values and rates, so a register more or less would pass it."""
     network, _ = corner("tables", 0)
-    report = popcheck.verify(network, limit=4, sim=sim, workers=1)
-    assert report and report.latency_cycles == 1 + len(network.layers)
+    report = popcheck.verify(network, register_every=every, limit=4, sim=sim, workers=1)
+    assert report and report.latency_cycles == 1 + len(network.layers) // every
