@@ -3,6 +3,7 @@
 import csv
 import gzip
 import lzma
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.files import reading
 
+_THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -42,6 +44,11 @@ class Table:
         except ValueError:
             comma = self.separator != "," and not np.any(np.strings.find(cells, ".") >= 0)
             values = [_number(cell, comma) for cell in cells]
+        marked = [cell for cell in cells if "," in cell]
+        if self.separator != ";" and marked and all(re.fullmatch(_THOUSANDS, c) for c in marked):
+            raise InputError(
+                f"in {marked[0]!r} the comma could mark decimals or thousands; remove it"
+            )
         if None in values:
             row = values.index(None)
             name = repr(self.names[column]) if self.names else column + 1
@@ -65,7 +72,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_table(path: Path | str) -> Table:
-    """Read a table, passing over empty rows, titles, and the index column that pandas adds."""
+    """Read a table, passing over empty rows and columns, titles, and the index column that pandas adds."""
     with reading(Path(path), "CSV in UTF-8"):
         try:
             return _parse(read_bytes(Path(path)).decode("utf-8-sig").splitlines(keepends=True))
@@ -89,7 +96,7 @@ def _parse(text: list[str]) -> Table:
         if len(row) < width or _filled(row) > width:
             raise InputError(f"line {line} has {_filled(row)} cells, not {width}; correct it")
     cells = np.strings.strip(np.array([row[:width] for _, row in rows], np.dtypes.StringDType()))
-    lines = tuple(line for line, _ in rows)
+    cells, lines = cells[:, np.any(cells != "", axis=0)], tuple(line for line, _ in rows)
     if not _has_header(cells, lines[0]):
         return Table((), cells, lines, separator)
     if len(cells) == 1:

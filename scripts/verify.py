@@ -1,6 +1,7 @@
 """`verify`: does the source equal the model, and the model the RTL?"""
 
 import shlex
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -159,7 +160,8 @@ def progress_bar(wanted: bool) -> Iterator[Progress | None]:
     from tqdm import tqdm
 
     shape = "verifying {percentage:3.0f}% |{bar:30}| {elapsed} gone, {remaining} left"
-    with tqdm(total=1.0, bar_format=shape, delay=2, mininterval=1, leave=False) as bar:
+    pause = 1 if sys.stderr.isatty() else 10  # a log keeps every update
+    with tqdm(total=1.0, bar_format=shape, delay=2, mininterval=pause, leave=False) as bar:
         yield lambda done: bar.update(done - bar.n)
 
 

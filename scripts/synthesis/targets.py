@@ -59,8 +59,8 @@ def _amd(name: str) -> Target:
 
 
 def _ecp5(size: int, luts: int, brams: int, dsps: int) -> Device:
-    arguments = (f"--{size}k", "--package", "CABGA381", "--speed", "6", "--lpf-allow-unconstrained")
-    return Device(f"LFE5U-{size}F-6BG381", arguments, luts, brams, dsps, 197)
+    arguments = (f"--{size}k", "--package", "CABGA381", "--speed", "8", "--lpf-allow-unconstrained")
+    return Device(f"LFE5U-{size}F-8BG381", arguments, luts, brams, dsps, 197)
 
 
 TARGETS = {
@@ -68,7 +68,7 @@ TARGETS = {
     "xcup": _amd("xcup"),
     "ecp5": Target(
         "ecp5",
-        "synth_ecp5",
+        "synth_ecp5 -nowidelut",
         "-nobram -nodsp",
         "ecp5/cells_sim.v",
         # A LUT RAM also takes the two LUTs of the slice that drives its write port.

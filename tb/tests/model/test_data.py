@@ -35,6 +35,7 @@ def from_text(tmp_path, text, network=NETWORK):
         ",0,1,2,label\n0,10.5,20,30,1\n1,40,50,60.25,0\n",
         '"a", "b", "c", "label"\n"10.5", 20, 30, 1\n40, 50, 60.25, 0\n',
         "10.5,20,30,1\n40,50,60.25,0\n",
+        ",a,,b,c,label\n,10.5,,20,30,1\n,40,,50,60.25,0\n",
         "1,10.5,20,30\n0,40,50,60.25\n",
         "# a b c label\n1.05e+01 2e1 3e1 1.0\n4e1 5e1 6.025e1 0.0\n",
     ],
@@ -61,6 +62,7 @@ def test_a_table_without_labels(tmp_path, header):
         ("1,20,30,0\n0,50,60,1\n", "unclear which holds the labels"),
         ("0,1,2\n4,5,6\n", "could be data or pandas' header"),
         ("a,b,c,label\n1,2,3,0.5\n", "labels must be whole"),
+        ("a\tb\tc\n1,234\t2\t3\n", "decimals or thousands"),
         ("a;b;c\n1,234.5;2;3\n", "is not a number"),
     ],
 )
