@@ -114,7 +114,7 @@ class DataType:
         if self.bipolar:
             return 2 * values - 1
         spare = 8 * self.storage.itemsize - self.bits
-        return (values << spare) >> spare if self.signed else values
+        return np.asarray((values << spare) >> spare if self.signed else values)
 
     def random(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Ints:
         """Uniformly drawn values."""

@@ -46,9 +46,7 @@ class Table:
             values = [_number(cell, comma) for cell in cells]
         marked = [cell for cell in cells if "," in cell]
         if self.separator != ";" and marked and all(re.fullmatch(_THOUSANDS, c) for c in marked):
-            raise InputError(
-                f"in {marked[0]!r} the comma could mark decimals or thousands; remove it"
-            )
+            raise InputError(f"{marked[0]!r} could have decimals or thousands; remove the comma")
         if None in values:
             row = values.index(None)
             name = repr(self.names[column]) if self.names else column + 1

@@ -73,9 +73,7 @@ def _published(folder: Path, rng: np.random.Generator) -> Iterator[str]:
         x = np.resize(x.astype(np.float32), (10_000, *network.input_shape))
         executors = [_executor(path, x[:batch]) for batch in (100, 1000, 10_000)]
         mine = partial(_rate, len(x), partial(network.predict, x))
-        yield _row(
-            f"predict, {name}", "qonnx, best batch", mine, lambda: max(e() for e in executors)
-        )  # noqa: B023 used at once
+        yield _row(f"predict, {name}", "qonnx, best batch", mine, partial(_best, executors))
     yield "\n| Whole command | Seconds |\n|---|---|"
     mnist = ["--data", str(folder / "datasets/mnist")]
     tfc = [str(folder / "models/qonnx/TFC_1W1A.onnx"), *mnist, "--input-scale", "1/255"]
@@ -90,6 +88,10 @@ def _published(folder: Path, rng: np.random.Generator) -> Iterator[str]:
                 )
                 yield f"| `verify {name}`, 10,000 images, {state} build cache | {seconds:.1f} |"
     yield f"| `popcheck --help` | {min(_command(['--help']) for _ in range(3)):.2f} |"
+
+
+def _best(rates: list[Callable[[], float]]) -> float:
+    return max(rate() for rate in rates)
 
 
 def _rate(frames: int, work: Callable[[], Any]) -> float:

@@ -110,7 +110,8 @@ def _levels(layer: Lut, gates: dict[int, Gate], outputs: list[int]) -> list[Lut]
     depth: dict[int, int] = {}
     for net in TopologicalSorter({net: gate[0] for net, gate in gates.items()}).static_order():
         depth[net] = 1 + max(depth[each] for each in gates[net][0]) if net in gates else 0
-    levels, wanted, bits = [], outputs, layer.out_type.bits
+    levels: list[Lut] = []
+    wanted, bits = outputs, layer.out_type.bits
     # Built from the last level back. A last level of wires groups the bits into values.
     for level in range(max(1, *depth.values(), 0) + (bits > 1), 0, -1):
         wires: list[Gate] = [

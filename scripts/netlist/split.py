@@ -77,7 +77,8 @@ def split(
     frames = inputs.frames
     if frames is None:
         frames = random_frames(whole.in_type, whole.sizes[0], _OWN_FRAMES, np.random.default_rng(0))
-    chunks, problem, buffered = [], None, frames
+    chunks: list[Chunk] = []
+    problem, buffered = None, frames
     for number, stage in enumerate(_cut(whole, 0, luts, options)):
         parts = []
         for network in stage:

@@ -69,6 +69,8 @@ def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: boo
         f"read_verilog -lib -D NO_ICE40_DEFAULT_ASSIGNMENTS +/{target.models}",
         " ".join([slang, *sources.values()]),
         *([f"read_verilog -sv -overwrite {kept}"] if kept else []),
+        # Some builds have ABC prove its own mapping, which on adder trees may never end.
+        "scratchpad -set abc9.verify 0",
         *([] if hard_blocks else ["setattr -unset rom_style m:*"]),
         f"{target.synth} -top {top} {'' if hard_blocks else target.soft}",
         "setattr -mod -unset keep_hierarchy; setattr -unset keep_hierarchy; flatten -noscopeinfo",

@@ -93,7 +93,7 @@ def test_chunks_in_the_wrong_order_fail(sim, tmp_path, monkeypatch):
 
 def test_a_budget_that_nothing_fits_is_refused(tmp_path):
     network = Network((neurons(np.random.default_rng(0), 1, 6, 6, BINARY, BINARY),))
-    with pytest.raises(InputError, match="layer0 takes .* cannot be cut further"):
+    with pytest.raises(InputError, match=r"layer0 takes .* cannot be cut further"):
         popcheck.split(network, luts=0, target="ice40", out=tmp_path)
 
 

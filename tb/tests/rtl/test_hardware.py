@@ -72,7 +72,7 @@ def test_every_pairing_of_operand_types(pins):
 
 
 def test_arithmetic_hazards_on_the_pins(pins):
-    """INT2 -2 times -2 is 4; a tie fires; a threshold out of range never does; argmax ties."""
+    """INT2 -2 times -2 is 4; a tie fires; one out of range never does; argmax ties."""
     products = MatVec(np.array([[-2], [-2], [0], [-2]]), INT2, INT2)
     fired = Threshold(np.array([[4], [5], [0], [4]]), products.sum_type, BINARY, [0, 0, 0, 1])
     assert pins(Network((products, fired)), frames=[[-2], [1]]) == [[1, 0, 1, 0], [0, 0, 1, 1]]
