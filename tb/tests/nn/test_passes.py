@@ -164,7 +164,7 @@ def test_a_wrong_merge_and_unlike_members_are_refused(monkeypatch):
     for other in (member(1, depth=3), replace(member(1), head=(Step("floor"),))):
         with pytest.raises(InputError, match="an ensemble's members must be"):
             merge_ensemble([member(0), other])
-    monkeypatch.setattr(passes, "_rows", lambda layer, _: layer)
+    monkeypatch.setattr(passes, "keep_rows", lambda layer, _: layer)
     with pytest.raises(NotEquivalentError):
         merge_ensemble([member(0), member(1)])
 
