@@ -38,7 +38,13 @@ def corner_trials(names: Iterable[str], sim: str, seed: int) -> list[Trial]:
         # The layers of a design with several trees are only there to carry them.
         if len(tree_shapes(design)) <= 1:
             trials.append(trial)
-    return sorted(trials, key=lambda t: (t.trees, len(t.design.units), t.design.cycles))
+    return sorted(trials, key=_cost)
+
+
+def _cost(trial: Trial) -> tuple[int, ...]:
+    design = trial.design
+    lanes = max(shape.lanes for shape in tree_shapes(design)) if trial.trees else 0
+    return lanes, len(design.units), design.cycles
 
 
 def rtl_campaign(
@@ -67,6 +73,8 @@ def rtl_campaign(
             return Verdict(mutant.name, mutant.kind, place, change, status, detail, design)
 
         reason = reasons.get(mutant.name, "")
+        if reason.startswith("no_circuit"):
+            return verdict("invalid", reason)
         refused = None
         for trial in trials:
             if not uses(trial, mutant):

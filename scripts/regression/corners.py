@@ -128,6 +128,7 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "count_one": lambda rng: _paced(1, GroupSum(2, 1, BINARY)),
     "count_values": lambda rng: _paced(1, GroupSum(3, 3, UINT2)),
     "small_trees": lambda rng: _trees(rng, (14, 4, 4), (6, 1, 1), (12, 1, 2)),
+    "full_trees": lambda rng: _trees(rng, (65, 1, 0), (22, 1, 0)),  # counts that need a top bit
     "large_trees": lambda rng: _trees(rng, (80, 1, 3), (27, 4, 0), (37, 1, 4)),
 }
 
