@@ -112,7 +112,7 @@ class DataType:
         """Values, from codes that have nothing above the low `bits` bits."""
         values = codes.astype(self.storage)
         if self.bipolar:
-            return 2 * values - 1
+            return np.asarray(2 * values - 1)
         spare = 8 * self.storage.itemsize - self.bits
         return np.asarray((values << spare) >> spare if self.signed else values)
 

@@ -70,7 +70,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_table(path: Path | str) -> Table:
-    """Read a table, passing over empty rows and columns, titles, and the index column that pandas adds."""
+    """Read a table, passing over empty rows and columns, titles, and pandas' index column."""
     with reading(Path(path), "CSV in UTF-8"):
         try:
             return _parse(read_bytes(Path(path)).decode("utf-8-sig").splitlines(keepends=True))

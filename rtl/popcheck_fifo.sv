@@ -26,7 +26,7 @@ module popcheck_fifo #(
   end
 
   // A word is never read while it is written, so synthesis needs no bypass.
-  (* no_rw_check *) logic [DATA_W-1:0] words [WORDS];
+  (* ram_style = "auto", no_rw_check *) logic [DATA_W-1:0] words [WORDS];
   logic [ADDR_W-1:0] head, tail;
   logic [USED_W-1:0] used;
   logic              push, pop;

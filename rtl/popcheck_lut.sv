@@ -31,10 +31,14 @@ module popcheck_lut #(
     $error("popcheck_lut: IN_W must not exceed 65536");
   end
 
-  (* rom_style = "logic" *) logic [2**ADDR_W*OUT_W-1:0] tables [NEURONS];
-  logic [NEURONS*ADDR_W*16-1:0] wiring;  // Icarus would build the parameter anew at each use
+  logic [2**ADDR_W-1:0][OUT_W-1:0] tables [NEURONS];
 
-  assign wiring = WIRING;
+`ifdef __ICARUS__
+  wire [NEURONS*ADDR_W*16-1:0] WIRES = WIRING;  // it would build a parameter anew at each use
+`else
+  localparam logic [NEURONS*ADDR_W*16-1:0] WIRES = WIRING;
+`endif
+
   /* verilator coverage_off */  // no design leaves FILE empty
   initial if (FILE != "") $readmemh(FILE, tables, 0, NEURONS - 1);
   /* verilator coverage_on */
@@ -42,8 +46,8 @@ module popcheck_lut #(
   function automatic logic [NEURONS*OUT_W-1:0] look_up(logic [IN_W-1:0] bits);
     logic [ADDR_W-1:0] address;
     for (int n = 0; n < NEURONS; n++) begin
-      for (int j = 0; j < ADDR_W; j++) address[j] = bits[wiring[(n*ADDR_W+j)*16+:WIRE_W]];
-      look_up[n*OUT_W+:OUT_W] = tables[n][address*OUT_W+:OUT_W];
+      for (int j = 0; j < ADDR_W; j++) address[j] = bits[WIRES[(n*ADDR_W+j)*16+:WIRE_W]];
+      look_up[n*OUT_W+:OUT_W] = tables[n][address];
     end
   endfunction
 

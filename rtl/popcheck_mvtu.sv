@@ -102,7 +102,7 @@ module popcheck_mvtu #(
   end
 
   if (SF > 1 && NF > 1) begin : gen_input_buffer
-    (* no_rw_check *) logic [SIMD*IN_W-1:0] buffer [SF];
+    (* ram_style = "auto", no_rw_check *) logic [SIMD*IN_W-1:0] buffer [SF];
     logic [SIMD*IN_W-1:0] replayed;
     logic                 is_fresh;
 

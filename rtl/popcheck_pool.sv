@@ -30,7 +30,7 @@ module popcheck_pool #(
     $error("popcheck_pool: LANES must divide CHANNELS");
   end
 
-  logic [DATA_W-1:0]                          best [FOLDS];
+  (* ram_style = "auto" *) logic [DATA_W-1:0] best [FOLDS];
   logic [(FOLDS > 1 ? $clog2(FOLDS) : 1)-1:0] fold;
   logic [(TAPS > 1 ? $clog2(TAPS) : 1)-1:0]   tap;
   logic                                       last_fold, last_tap, push, load, free;

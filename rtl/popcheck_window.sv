@@ -70,7 +70,7 @@ module popcheck_window #(
   };
   localparam logic [5*32-1:0] FIRSTS = {32'(-PAD_TOP * ROW), 32'(-PAD_LEFT * PIXEL), 96'd0};
 
-  (* no_rw_check *) logic [LANES*IN_W-1:0] ring [2**ADDR_W];
+  (* ram_style = "auto", no_rw_check *) logic [LANES*IN_W-1:0] ring [2**ADDR_W];
   logic [5*POS_W-1:0]      counters;
   logic signed [POS_W-1:0] fold, tap_column, tap_row, column, row;
   logic signed [POS_W-1:0] arrived;  // negative while rows that no window needs are still coming

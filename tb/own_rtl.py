@@ -22,6 +22,7 @@ from popcheck.tb.trace import Failure
 from popcheck.tb.trees import check_trees, tree_shapes
 from popcheck.tb.verification import Bench, Result, Settings, layer_in, verify_bench
 
+VENDOR_LUTS = Path(__file__).parent / "hdl/vendor_luts.svh"
 PLAIN_SUM = {"POPCHECK_PLAIN_SUM": "1"}
 # Yosys's cell models and netlists are not ours to lint. Its iCE40 ones need the define to parse.
 _NETLIST_FLAGS = ("-Wno-fatal", "-Wno-lint", "-Wno-style")
@@ -58,7 +59,7 @@ def verify_folder(
         bench = Bench(stations, sources, folder, golden)
         return verify_bench(bench, frames, simulator, settings, progress)
     if design.options.primitives:
-        cells = (Path(__file__).parent / "hdl/vendor_luts.svh").read_text()
+        cells = VENDOR_LUTS.read_text()
         sources = replace(sources, files={"vendor_luts.sv": cells, **sources.files})
     stations += [layer_station(design, index, weights) for index in range(len(design.layers))]
     if settings.code_coverage and simulator.name == "verilator":

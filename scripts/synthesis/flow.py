@@ -13,6 +13,7 @@ from popcheck.rtl.generate.folder import source_files
 from popcheck.scripts import tools
 from popcheck.scripts.synthesis.area import Area, Netlist
 from popcheck.scripts.synthesis.targets import Device, Target
+from popcheck.tb.own_rtl import VENDOR_LUTS
 from popcheck.tb.simulator import started
 
 _KEPT_WHOLE = "popcheck_tree_triples"
@@ -43,7 +44,8 @@ def _run(command: Sequence[str | Path], work: Path, log: str, env: Mapping[str, 
         if not process.wait():
             return None
     text = (work / log).read_text(errors="replace")
-    return match[0] if (match := re.search(r"^.*(ERROR|error):.*", text, re.M)) else text[-500:]
+    found = re.search(r"^.* error: .*", text, re.M) or re.search(r"^.*ERROR:.*", text, re.M)
+    return found[0] if found else text[-500:]
 
 
 def yosys(script: Sequence[str], work: Path) -> None:
@@ -64,10 +66,17 @@ def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: boo
     # read_slang would make a module of each instance that is kept whole, and Yosys would then map
     # each of hundreds apart. read_verilog makes one for each set of parameters.
     kept = sources.get(f"{_KEPT_WHOLE}.sv")
-    slang = f"read_slang --unroll-limit 100000000 --blackboxed-module {_KEPT_WHOLE} --top {top}"
+    boxes = [f"--blackboxed-module {name}" for name in (_KEPT_WHOLE, "LUT6", "SB_LUT4")]
+    (work / "cells.sv").write_text(VENDOR_LUTS.read_text())  # the family's own then replace these
+    # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
+    slang = [
+        "read_slang --no-implicit-memories --unroll-limit 100000000 --top",
+        top,
+        *boxes,
+        "cells.sv",
+    ]
     script = [
-        f"read_verilog -lib -D NO_ICE40_DEFAULT_ASSIGNMENTS +/{target.models}",
-        " ".join([slang, *sources.values()]),
+        " ".join([*slang, *sources.values()]),
         *([f"read_verilog -sv -overwrite {kept}"] if kept else []),
         # Some builds have ABC prove its own mapping, which on adder trees may never end.
         "scratchpad -set abc9.verify 0",

@@ -10,9 +10,12 @@ from typing import Unpack
 from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError
 from popcheck.model.files import OutFolder
+from popcheck.model.layers import Lut
+from popcheck.model.network import Network
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import MANIFEST, Recipe, streamed_weights_file
+from popcheck.rtl.generate.tables import FAMILIES
 from popcheck.scripts import tools
 from popcheck.scripts.build import build, open_build
 from popcheck.scripts.inputs import Choices, Hardware, Reading, only, read_inputs, refuse_hardware
@@ -97,11 +100,11 @@ def synth(
         refuse_hardware(choices)
     if route and not hardware.get("port_bits"):
         hardware["port_bits"] = ROUTED_PORT_BITS
+    if not hardware.get("primitives") and _fits_cells(loaded.network, family):
+        hardware["primitives"] = family.primitives
     built = open_build(model, rtl) if rtl else build(loaded, out=folder.path / "rtl", **hardware)
     design, top = built.design, built.design.options.top
-    if design.options.primitives and (design.options.primitives == "ice40") != (
-        family.name == "ice40"
-    ):
+    if design.options.primitives not in (None, family.primitives):
         raise InputError(f"--primitives {design.options.primitives} does not suit {family.name}")
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work = Path(name)
@@ -132,6 +135,16 @@ def synth(
         files |= {log.name: log.read_bytes() for log in work.glob("*.log") if log.name in _RESULTS}
     folder.write(files | {"report.json": json.dumps(asdict(result), indent=2) + "\n"})
     return result
+
+
+def _fits_cells(network: Network, target: Target) -> bool:
+    """Whether each table is one LUT already. Mapping those again only adds copies for speed."""
+    widths = [
+        each.address_bits
+        for each in network.layers
+        if isinstance(each, Lut) and not each.memory_width
+    ]
+    return bool(widths and target.primitives and max(widths) <= FAMILIES[target.primitives][2])
 
 
 def _write_netlist(

@@ -30,6 +30,7 @@ class Target:
     dsps: str
     free: str  # carry chains and multiplexers, which sit beside the LUTs
     hollow: str  # cells whose open models have ports but no behaviour
+    primitives: str | None = None  # what `--primitives` calls its LUT cell
     devices: tuple[Device, ...] = ()  # smallest first; none where there is no open router
     packer: tuple[str, str, str] = field(default=("", "", ""))  # nextpnr's option, program, file
 
@@ -55,6 +56,7 @@ def _amd(name: str) -> Target:
         dsps="DSP48E[12]",
         free=free,
         hollow=f"{memories}|DSP48E2",
+        primitives="xilinx",
     )
 
 
@@ -92,6 +94,7 @@ TARGETS = {
         dsps="SB_MAC16",
         free="SB_CARRY",
         hollow="",
+        primitives="ice40",
         devices=(Device("iCE40HX8K-CT256", ("--hx8k", "--package", "ct256"), 7680, 32, 0, 206),),
         packer=("--asc", "icepack", "bitstream.bin"),
     ),

@@ -107,3 +107,14 @@ def test_a_design_that_does_not_fit_fails(tmp_path):
     )
     result = popcheck.synth(wide, target="ice40", out=tmp_path, target_cycles=1, port_bits=208)
     assert not result.passed and "pins" in result.problem
+
+
+@pytest.mark.parametrize("target", [pytest.param("ecp5", marks=slow), "ice40"])
+def test_a_table_that_fits_a_lut_takes_one(sim, tmp_path, target):
+    rng = np.random.default_rng(2)
+    parity = [bin(address).count("1") % 2 for address in range(16)]
+    wiring = rng.permutation(40).reshape(10, 4)
+    network = Network((Lut(wiring, np.array([[*parity[:-1], 1]] * 10), 40, BINARY, BINARY),))
+    options = {"target": target, "route": False, "sim": sim}
+    result = popcheck.synth(network, out=tmp_path, verify=True, **options)
+    assert result.passed and 10 <= result.luts <= 10 + 4  # and the handshake

@@ -81,7 +81,7 @@ def test_arithmetic_hazards_on_the_pins(pins):
 
 
 def test_layout_hazards_on_the_pins(pins):
-    """Bipolar padding adds zero, pooling honours its stride, and a negative scale makes it a min."""
+    """Bipolar padding adds zero, pooling honours its stride, and a negative scale makes a min."""
     window = Window((1, 3, 1), (3, 3), BIPOLAR, padding=(1, 1, 1, 1))
     sums = MatVec(np.ones((2, 9)), BIPOLAR, TERNARY)
     pairs = Window((1, 3, 2), (1, 2), sums.out_type)
