@@ -11,7 +11,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Ints
 from popcheck.rtl.generate.streams import Beats, ceil_div
-from popcheck.tb.coverage import RESETS, Coverage, Observer
+from popcheck.tb.coverage import RESETS, STALLS, Coverage, Observer
 from popcheck.tb.harness import block_cycles
 from popcheck.tb.samplers import Block, Burst, Trace
 from popcheck.tb.scoreboard import LinkBoard, ProbeBoard
@@ -160,6 +160,9 @@ class _Attempt:
         ahead = (self.longest // station.cycles + 8) * first.link.stream.beats
         if self.run.until and self.observer:
             ahead = min(ahead, 8 * first.link.stream.beats)
+            if self.run.until == STALLS:
+                # Running dry between batches is what starves a vector's very first step.
+                ahead = int(not len(self.links[-1].owed))
             self.exhausted |= bool(self.fed) and self.observer.covered(self.run.until)
         while len(self.supply[0]) < ahead and not self.exhausted:
             if (frames := next(self.batches, None)) is None:
