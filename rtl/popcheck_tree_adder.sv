@@ -30,8 +30,9 @@ module popcheck_tree_adder #(
   // a - ~b is a + b + 1, and the extra low position turns that 1 into `carry`. Synthesis keeps a
   // difference as one carry chain with `base` on its direct inputs. Given a sum, it swaps the
   // operands, or merges neighbouring adders into full adders that take a third more LUTs.
+  // `carry` goes on one side only: iCE40 cannot route one net to both inputs of a carry cell.
   assign addend        = COUNT ? SUM_W'(ones(5'(more))) : SUM_W'(more);
-  assign {sum, unused} = {SUM_W'(base), carry} - ~{addend, carry};
+  assign {sum, unused} = {SUM_W'(base), carry} - ~{addend, 1'b0};
 endmodule
 
 `default_nettype wire

@@ -48,6 +48,8 @@ def test_the_netlist_passes_and_a_corrupted_one_fails(sim, tmp_path, target):
     assert result.layers["layer0"].luts > result.layers["layer1"].luts > 0
 
     netlist = tmp_path / "netlist/netlist.v"
+    # nextpnr never finishes routing a carry cell that has one net on both inputs.
+    assert not re.search(r"SB_CARRY[^;]*\.I0\(([^1)][^)]*)\),\s*\.I1\(\1\)", netlist.read_text())
     tables = list(re.finditer(r"INIT\(16'h(\w{4})\)", netlist.read_text()))
     table, text = tables[len(tables) // 2], netlist.read_text()
     netlist.write_text(
