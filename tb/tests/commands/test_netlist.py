@@ -46,7 +46,9 @@ def test_minimising_saves_luts_and_keeps_every_output(size, tmp_path):
 
 
 def test_minimised_levels_verify_without_more_latency(sim):
-    report = popcheck.verify(popcheck.minimise(ternary_network()).network, sim=sim, limit=20)
+    report = popcheck.verify(
+        popcheck.minimise(ternary_network(), lut_inputs=4).network, sim=sim, limit=20
+    )
     assert report.passed and len(report.layers) > 2 and report.latency_cycles == 3
 
 
