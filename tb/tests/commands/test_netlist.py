@@ -72,7 +72,8 @@ def test_the_equivalence_check_fails_on_a_reachable_change_only():
 def binary_network():
     rng = np.random.default_rng(1)
     wide = Lut(rng.integers(12, size=(40, 6)), BINARY.random(rng, (40, 64)), 12, BINARY, BINARY)
-    return Network((wide, neurons(rng, 3, 40, 6, BINARY, DataType.of(2))))
+    every, codes = np.arange(42).reshape(7, 6) % 40, DataType.of(2)
+    return Network((wide, Lut(every, codes.random(rng, (7, 64)), 40, BINARY, codes)))
 
 
 @pytest.mark.slow
