@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -115,7 +115,9 @@ def build(simulator: Simulator, sources: Sources) -> Build:
         if program.exists():
             program.touch()
         else:
-            _compile(simulator, *_recipe(simulator, sources), program)
+            # The first build compiles Verilator's runtime for all, so others wait, not repeat it.
+            with nullcontext() if _programs(builds) else FileLock(builds / "first.lock"):
+                _compile(simulator, *_recipe(simulator, sources), program)
             _prune(builds)
     return Build(simulator, sources.top, program, sources.waves)
 
@@ -152,10 +154,13 @@ def _compile(
         program.with_suffix(".part").replace(program)
 
 
+def _programs(builds: Path) -> list[Path]:
+    return [path for path in builds.iterdir() if re.fullmatch("[0-9a-f]{32}", path.name)]
+
+
 def _prune(builds: Path) -> None:
     with suppress(FileNotFoundError):  # another process is pruning too
-        programs = [path for path in builds.iterdir() if re.fullmatch("[0-9a-f]{32}", path.name)]
-        for old in sorted(programs, key=lambda path: path.stat().st_mtime)[:-_KEPT_BUILDS]:
+        for old in sorted(_programs(builds), key=lambda path: path.stat().st_mtime)[:-_KEPT_BUILDS]:
             old.unlink()
 
 
