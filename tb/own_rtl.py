@@ -4,14 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from popcheck.model.datatypes import BINARY, Ints
+from popcheck.model.datatypes import Ints
 from popcheck.model.layers import MatVec
 from popcheck.rtl.generate import folder as rtl_folder
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.images import tiled
+from popcheck.rtl.generate.images import weight_mask
 from popcheck.rtl.generate.streams import Beats, Stream, from_ints
 from popcheck.rtl.generate.syntax import plain
 from popcheck.tb.harness import HARNESS
@@ -110,9 +108,8 @@ def streamed_weights(design: Design, folder: Path) -> dict[int, Weights]:
         unit, layer = design.layers[index], design.network.layers[index]
         assert isinstance(layer, MatVec) and unit.fold
         image = folder / rtl_folder.streamed_weights_file(unit.name)
-        beats, bits = _read_beats(image, stream, "memory_image", 1), stream.dtype.bits
-        real = np.repeat(tiled(np.ones_like(layer.weights, np.int8), layer, unit.fold), bits, 3)
-        mask = Stream(BINARY, real.size, stream.length * bits, stream.bits).pack(real)
+        beats = _read_beats(image, stream, "memory_image", 1)
+        mask = weight_mask(layer, unit.fold, stream)
         ports[index] = Weights(verilog.weight_port(unit), stream, stream.port_bits, beats, mask)
     return ports
 

@@ -5,7 +5,7 @@ import numpy as np
 from popcheck.model.datatypes import BINARY, Ints, to_bits
 from popcheck.model.layers import Lut, MatVec, Threshold
 from popcheck.rtl.generate.folding import Fold
-from popcheck.rtl.generate.streams import Stream, to_hex
+from popcheck.rtl.generate.streams import Beats, Stream, to_hex
 
 
 def weight_stream(layer: MatVec, fold: Fold) -> Stream:
@@ -19,6 +19,13 @@ def tiled(matrix: Ints, layer: MatVec, fold: Fold) -> Ints:
     nf, sf = fold.nf(layer), fold.sf(layer)
     spare = ((0, nf * fold.pe - layer.out_len), (0, sf * fold.simd - layer.in_len))
     return np.pad(matrix, spare).reshape(nf, fold.pe, sf, fold.simd).swapaxes(1, 2)
+
+
+def weight_mask(layer: MatVec, fold: Fold, stream: Stream) -> Beats:
+    """The bits that are not padding, in each beat of one vector's weights on `stream`."""
+    bits = stream.dtype.bits
+    real = np.repeat(tiled(np.ones_like(layer.weights, np.int8), layer, fold), bits, 3)
+    return Stream(BINARY, real.size, stream.length * bits, stream.bits).pack(real)
 
 
 def weight_image(layer: MatVec, fold: Fold) -> str:

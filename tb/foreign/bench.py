@@ -6,14 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from popcheck.model.datatypes import BINARY, DataType
+from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about
 from popcheck.model.layers import MatVec
 from popcheck.model.network import Network
 from popcheck.rtl.generate.folding import Fold, matrices
-from popcheck.rtl.generate.images import tiled, weight_stream
+from popcheck.rtl.generate.images import tiled, weight_mask, weight_stream
 from popcheck.rtl.generate.streams import Stream, ceil_div
 from popcheck.tb.foreign.adapter import ADAPTER, PREFIXES, Packing, adapter_text
 from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, Elaborated, Port
@@ -120,8 +118,7 @@ def _weights(network: Network, fold: Fold, dut: Dut) -> Weights:
     stream = weight_stream(layer, fold)
     if dut.weights.lanes not in (None, stream.lanes):
         raise InputError(f"a beat has PE x SIMD = {stream.lanes} lanes; leave out `lanes`")
-    real = np.repeat(tiled(np.ones_like(layer.weights, np.int8), layer, fold), stream.dtype.bits, 3)
-    mask = Stream(BINARY, stream.bits, stream.bits, stream.bits).pack(real)
+    mask = weight_mask(layer, fold, stream)
     beats = stream.pack(tiled(layer.weights, layer, fold))
     return Weights(PREFIXES["weights"], stream, stream.port_bits, beats, mask)
 
