@@ -48,10 +48,10 @@ def stream_rules(trace: LinkTrace) -> Failure | None:
         return Failure(check, cycle=int(now.cycle[row]), expected=expected, actual=actual)
 
     found: list[Failure | None] = []
-    if (row := _first(unknown)) is not None:
-        found.append(failure("unknown_value", row, "0 or 1", "X or Z"))
     if (row := _first(was_reset & now.where(VALID, VALID))) is not None:
         found.append(failure("quiet_in_reset", row, "valid low", "valid high"))
+    if (row := _first(unknown)) is not None:  # second: data is often X in a beat offered too early
+        found.append(failure("unknown_value", row, "0 or 1", "X or Z"))
     if (at := _first(withdrawn)) is not None:
         found.append(failure("valid_held", int(waiting[at]), "valid high until taken", "valid low"))
     if (at := _first(changed)) is not None:
