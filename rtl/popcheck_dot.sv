@@ -43,6 +43,23 @@ module popcheck_dot #(
     assign sum = low + (IN_SIGNED ? -high_input : high_input)
                + (WEIGHT_SIGNED ? -high_weight : high_weight)
                + (IN_SIGNED != WEIGHT_SIGNED ? -high : high);
+  end else if (WEIGHT_BIPOLAR && IN_W <= 2) begin : gen_signs
+    // Each plane of input bits adds those whose weight is +1 and takes away the others. For narrow
+    // inputs that is smaller than negating each value, and simulates far faster.
+    logic [DOT_W-1:0] top;
+
+    for (genvar b = 0; b < IN_W; b++) begin : gen_plane
+      logic [SIMD-1:0]  plane, positive;
+      logic [DOT_W-1:0] net;
+
+      for (genvar i = 0; i < SIMD; i++) begin : gen_lane
+        assign plane[i] = inputs[i*IN_W+b];
+      end
+      assign positive = plane & weights;
+      assign net      = (DOT_W'($countones(positive)) << 1) - DOT_W'($countones(plane));
+    end
+    assign top = IN_SIGNED ? -gen_plane[IN_W-1].net : gen_plane[IN_W-1].net;
+    assign sum = IN_W == 1 ? top : gen_plane[0].net + (top << 1);
   end else begin : gen_multiply
     function automatic logic [DOT_W-1:0] product(logic [IN_W-1:0] x, logic [WEIGHT_W-1:0] w);
       logic signed [DOT_W-1:0] a, b;

@@ -44,9 +44,11 @@ module popcheck_lut #(
   /* verilator coverage_on */
 
   function automatic logic [NEURONS*OUT_W-1:0] look_up(logic [IN_W-1:0] bits);
-    logic [ADDR_W-1:0] address;
+    logic [ADDR_W*16-1:0] wires;  // one neuron's
+    logic [ADDR_W-1:0]    address;
     for (int n = 0; n < NEURONS; n++) begin
-      for (int j = 0; j < ADDR_W; j++) address[j] = bits[WIRES[(n*ADDR_W+j)*16+:WIRE_W]];
+      wires = WIRES[n*ADDR_W*16+:ADDR_W*16];
+      for (int j = 0; j < ADDR_W; j++) address[j] = bits[wires[j*16+:WIRE_W]];
       look_up[n*OUT_W+:OUT_W] = tables[n][address];
     end
   endfunction

@@ -60,6 +60,10 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "bipolar_weights": lambda rng: _folded(
         (matvec(rng, 3, 2, BIPOLAR, UINT2, TERNARY), Fold(1, 2, pipeline=1))
     ),
+    "bipolar_by_signed": lambda rng: _folded((matvec(rng, 2, 5, BIPOLAR, INT2, None), Fold(1, 3))),
+    "bipolar_by_bits": lambda rng: _folded((matvec(rng, 2, 5, BIPOLAR, BINARY, None), Fold(1, 3))),
+    "bipolar_by_wide": lambda rng: _folded((matvec(rng, 2, 3, BIPOLAR, INT3, None), Fold(1, 2))),
+    "two_bits_signed": lambda rng: _folded((matvec(rng, 2, 3, INT2, INT2, None), Fold(1, 3))),
     "unsigned": lambda rng: _folded((matvec(rng, 2, 3, UINT2, UINT2, None), Fold(1, 2))),
     "shared_weights": lambda rng: _folded((matvec(rng, 5, 17), Fold(4, 9))),
     "fifo": lambda rng: _folded(

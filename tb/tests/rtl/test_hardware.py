@@ -124,7 +124,7 @@ def test_a_random_qonnx_graph(sim, seed):
     assert "source_mismatch" in report.checks
 
 
-def test_two_bit_operands_of_either_sign(pins):
+def test_narrow_operands_of_either_sign(pins):
     rng, dtype, layers = np.random.default_rng(3), INT2, []
     for weights, out in (
         ("INT2", "INT2"),
@@ -132,11 +132,15 @@ def test_two_bit_operands_of_either_sign(pins):
         ("INT2", "UINT2"),
         ("UINT2", "BIPOLAR"),
         ("TERNARY", "INT2"),
+        ("BIPOLAR", "UINT2"),
+        ("BIPOLAR", "INT1"),
+        ("BIPOLAR", "BINARY"),
+        ("BIPOLAR", "INT2"),
     ):
         layers.append(
             random_matvec(rng, 7, 7, DataType.parse(weights), dtype, dtype := DataType.parse(out))
         )
     pins(
         Network(tuple(layers)),
-        Options(folds={i: Fold(2, simd) for i, simd in enumerate((1, 7, 3, 2, 4))}),
+        Options(folds={i: Fold(2, simd) for i, simd in enumerate((1, 7, 3, 2, 4, 3, 7, 4, 1))}),
     )
