@@ -129,7 +129,7 @@ TERNARY = DataType(-1, 1)
 
 def to_bits(values: Ints, dtype: DataType) -> NDArray[np.uint8]:
     """Spread the last axis into bits: bit b of value i lands at `i * dtype.bits + b`."""
-    codes = dtype.encode(values)
+    codes = dtype.encode(np.ascontiguousarray(values))
     if dtype.bits == 1:
         return (codes & 1).astype(np.uint8, copy=False)
     bits = np.empty((*codes.shape, dtype.bits), np.uint8)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from popcheck.model import limits
-from popcheck.model.datatypes import BIPOLAR, Array, Bools, DataType, Ints, to_bits
+from popcheck.model.datatypes import BIPOLAR, Array, Bools, DataType, Ints
 from popcheck.model.errors import InputError, at_most
+from popcheck.model.products import Product
 
 
 def _keep(layer: object, field: str, array: Array, shape: tuple[int | None, ...]) -> None:
@@ -162,17 +163,13 @@ class MatVec:
         return self.threshold.out_type if self.threshold else self.sum_type
 
     @cached_property
-    def float_weights(self) -> Array:
-        """The weights in the narrowest float that keeps every partial sum exact, for BLAS."""
-        return self.weights.astype(np.float32 if self.sum_type.bits < 24 else np.float64)
+    def _product(self) -> Product:
+        # With every input at -1 the negative weights agree. Each +1 then adds its weight.
+        agreeing = np.count_nonzero(self.weights < 0, axis=1) if self.xnor else 0
+        return Product(self.weights, agreeing, self.sum_type)
 
     def sums(self, x: Ints) -> Ints:
-        dot = x.astype(self.float_weights.dtype) @ self.float_weights.T
-        if self.xnor:
-            dot += self.in_len
-            dot *= 0.5
-        sums: Ints = dot.astype(self.sum_type.storage)
-        return sums
+        return self._product(BIPOLAR.encode(x) if self.xnor else x)
 
     def __call__(self, x: Ints) -> Ints:
         return self.threshold(self.sums(x)) if self.threshold else self.sums(x)
@@ -338,7 +335,12 @@ class Lut:
 
     def addresses(self, x: Ints) -> Ints:
         """Rows x neurons."""
-        bits = np.ascontiguousarray(to_bits(x, self.in_type).T)
+        codes, width = self.in_type.encode(x), self.in_type.bits
+        if width == 1:  # eight at a time, since turning the array over is the dearest step
+            codes, width = np.packbits(codes, axis=1, bitorder="little"), 8
+        inputs, masks = np.ascontiguousarray(codes.T), (1 << np.arange(width)).astype(codes.dtype)
+        bits = np.stack([inputs & mask != 0 for mask in masks], 1).view(np.uint8)
+        bits = bits.reshape(len(inputs) * width, len(x))
         address = np.zeros((self.out_len, len(x)), np.min_scalar_type(2**self.address_bits - 1))
         for wires in self.wiring.T[::-1]:
             address += address
@@ -346,8 +348,8 @@ class Lut:
         return address.T
 
     def __call__(self, x: Ints) -> Ints:
-        first = np.arange(self.out_len, dtype=np.int32) << self.address_bits
-        return self.tables.take(self.addresses(x) + first)
+        first = np.arange(self.out_len)[:, None] << self.address_bits
+        return self.tables.take(self.addresses(x).T + first).T
 
 
 @dataclass(frozen=True, eq=False)

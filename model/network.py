@@ -16,7 +16,8 @@ from popcheck.model.host import Step, run_steps
 from popcheck.model.layers import Argmax, Layer
 
 LabelRule = Literal["argmax", "highest_bit", "above", "value"]
-_BATCH_VALUES = 2**19  # a batch's widest activation stays in the processor's cache
+# A batch's widest activation stays in the processor's cache. A power of two would thrash it.
+_BATCH_VALUES = 500_000
 
 
 def layer_name(index: int) -> str:

@@ -84,13 +84,16 @@ class Stream:
         if not self.dense:
             spare = self.vector_beats * self.bits - vectors.shape[1]
             vectors = np.pad(vectors, ((0, 0), (0, spare)))
-        rows = vectors.reshape(-1, self.bits)
-        if self.bits % 64:
-            wide = np.zeros((len(rows), 64 * self.words), np.uint8)
-            wide[:, : self.bits] = rows
-            rows = wide
-        # Packing a flat array is many times faster than packing short rows.
-        return np.packbits(rows.ravel(), bitorder="little").view(np.uint64).reshape(-1, self.words)
+        word = np.min_scalar_type(2 ** min(self.bits, 64) - 1)
+        flat, width = vectors.ravel(), 8 * word.itemsize * self.words
+        # Short rows are slow in NumPy, so each beat is copied as one item, and all packed as one.
+        if width > self.bits:
+            beat = np.dtype({"names": ["bits"], "formats": [f"V{self.bits}"], "itemsize": width})
+            wide = np.zeros(len(flat) // self.bits, beat)
+            wide["bits"] = flat.view(beat["bits"])
+            flat = wide.view(np.uint8)
+        words = np.packbits(flat, bitorder="little").view(word).astype(np.uint64, copy=False)
+        return words.reshape(-1, self.words)
 
 
 def to_hex(beats: Beats, bits: int) -> str:

@@ -45,6 +45,24 @@ def test_sums_equal_python_integers(weight_type, in_type, columns, rng):
     assert layer(x).tolist() == sums
 
 
+@pytest.mark.parametrize(
+    ("weights", "inputs", "columns"),
+    [
+        (weights, inputs, columns + wider)
+        for weights, inputs, columns in [("BIPOLAR", "BIPOLAR", 4095), ("TERNARY", "TERNARY", 2047)]
+        for wider in (0, 1)
+    ]
+    + [("BIPOLAR", "INT1", 127), ("BINARY", "INT1", 2048), ("BINARY", "BINARY", 4095)],
+)
+def test_two_rows_that_share_a_float_do_not_disturb_each_other(weights, inputs, columns):
+    """Every pairing of the least and the greatest sums, at the widest that share and just past."""
+    weights, inputs = DataType.parse(weights), DataType.parse(inputs)
+    rows = np.array([weights.lo, weights.hi])[[0, 0, 1, 1, 1, 0, 1, 0, 1], None].repeat(columns, 1)
+    x = np.array([[inputs.lo], [inputs.hi]]).repeat(columns, 1)
+    layer = MatVec(rows, weights, inputs)
+    assert np.array_equal(layer(x), (x @ rows.T + columns) // 2 if layer.xnor else x @ rows.T)
+
+
 @given(st.integers(1, 8), rngs)
 def test_thresholds_count_what_is_reached(bits, rng):
     out_type = DataType.of(bits, signed=True)
@@ -181,6 +199,13 @@ def test_argmax_takes_the_first_of_the_greatest():
 def test_a_table_is_addressed_lowest_bit_first():
     layer = Lut(np.array([[3, 0]]), np.array([[10, 11, 12, 13]]), 2, INT2, INT8)
     assert run(layer, [0, -2], [1, 0], [1, 1]) == [[11], [12], [12]]
+
+
+@given(types, st.integers(1, 20), st.integers(1, 16), rngs)
+def test_each_address_bit_is_the_input_bit_that_it_is_wired_to(dtype, size, bits, rng):
+    wiring, x = rng.integers(size * dtype.bits, size=(3, bits)), dtype.random(rng, (4, size))
+    layer = Lut(wiring, np.zeros((3, 2**bits)), size, dtype, BINARY)
+    assert np.array_equal(layer.addresses(x), to_bits(x, dtype)[:, wiring] @ 2 ** np.arange(bits))
 
 
 def test_a_table_must_define_every_address():
