@@ -24,6 +24,7 @@ from cocotb_bus.monitors import BusMonitor
 
 from popcheck.rtl.generate.streams import ceil_div, from_ints
 from popcheck.tb.checks import stream_rules
+from popcheck.tb.pins import reader
 from popcheck.tb.trace import LAST, READY, RESET, UNKNOWN, VALID, LinkTrace
 
 _SIGNALS = ("tdata", "tvalid", "tready")
@@ -68,9 +69,9 @@ class _Port:
         self._reset_pin, self._reset_level = (reset_n, "0") if reset is None else (reset, "1")
         self._tlast = getattr(self.bus, "tlast", None)
         self._read_data, self._read_valid, self._read_ready = (
-            _reader(getattr(self.bus, signal)) for signal in _SIGNALS
+            reader(getattr(self.bus, signal)) for signal in _SIGNALS
         )
-        self._read_last = None if self._tlast is None else _reader(self._tlast)
+        self._read_last = None if self._tlast is None else reader(self._tlast)
         self._cycle = 0
         self._flags: list[int] = []
         self._data: list[int] = []
@@ -91,12 +92,6 @@ class _Port:
             np.array(flags, np.uint8),
             from_ints(data, ceil_div(len(self.bus.tdata), 64)),
         )
-
-
-def _reader(pin: Any) -> Callable[[], str]:
-    """What `pin.value` reads, without the `Logic` object, which costs a quarter of each cycle."""
-    read: Callable[[], str] = pin._handle.get_signal_val_binstr
-    return read
 
 
 class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no types
@@ -194,13 +189,11 @@ class AxisMonitor(_Port, BusMonitor):  # type: ignore[misc]  # cocotb-bus has no
             finally:
                 self.check()
 
-    def _ready(self) -> int:
-        return _READY.get(self._read_ready(), UNKNOWN)
-
     def tick(self, resetting: bool) -> None:
-        flags = (
-            _VALID.get(self._read_valid(), UNKNOWN) | self._ready() | (RESET if resetting else 0)
-        )
+        self._sample(_READY.get(self._read_ready(), UNKNOWN), resetting)
+
+    def _sample(self, ready: int, resetting: bool) -> int:
+        flags = _VALID.get(self._read_valid(), UNKNOWN) | ready | (RESET if resetting else 0)
         beat = 0
         if flags & VALID:
             try:
@@ -213,6 +206,7 @@ class AxisMonitor(_Port, BusMonitor):  # type: ignore[misc]  # cocotb-bus has no
                 self._recv(beat)
         self._flags.append(flags)
         self._data.append(beat)
+        return flags
 
     def check(self) -> None:
         """Raise `AssertionError` if the stream has broken a rule since the last call."""
@@ -258,13 +252,10 @@ class AxisSink(AxisMonitor):
         self.patient = patient
         self.bus.tready.value = self._driven = 0
 
-    def _ready(self) -> int:
-        return READY if self._driven else 0
-
     def tick(self, resetting: bool) -> None:
-        super().tick(resetting)
+        flags = self._sample(READY if self._driven else 0, resetting)
         ready = not next(self.stalls)
-        if self.patient and self._flags[-1] & (VALID | READY) != VALID:
+        if self.patient and flags & (VALID | READY) != VALID:
             ready = False
         if ready != self._driven:
             self.bus.tready.value = self._driven = int(ready)

@@ -37,7 +37,7 @@ def stream_rules(trace: LinkTrace) -> Failure | None:
     before, now = trace[:-1], trace[1:]
     was_reset = before.where(RESET, RESET)
     unknown = now.where(UNKNOWN, UNKNOWN) & (was_reset | now.where(RESET, 0))
-    waiting = np.flatnonzero(before.where(VALID | READY | RESET, VALID) & now.where(RESET, 0))
+    waiting = np.flatnonzero(trace.waiting[:-1] & now.where(RESET, 0))
     withdrawn = now.flags[waiting] & VALID == 0
     changed = (before.flags[waiting] ^ now.flags[waiting]) & LAST != 0
     differs = before.data.take(waiting, axis=0) != now.data.take(waiting, axis=0)
@@ -71,7 +71,7 @@ def payload(
     """Every beat on offer must be the next of `expected`, which follow `done` earlier beats."""
     rows = np.flatnonzero(trace.offered)
     taken = trace.flags[rows] & READY != 0
-    beats = np.cumsum(taken) - taken
+    beats = np.arange(len(rows)) if taken.all() else np.cumsum(taken) - taken
     known = int(np.searchsorted(beats, len(expected)))
 
     def failure(name: str, at: int, lane: int, want: int | str, got: int | str) -> Failure:
@@ -106,10 +106,12 @@ def partial_sums(
     `held` is the accumulators before the first row. The rows and PEs in `idle` are padding.
     Returns the first bad row and PE too.
     """
-    before = np.concatenate([held[None], trace.totals[:-1]])
-    before[starts] = 0
-    bad_dot = trace.dots != dots
-    bad = bad_dot | (trace.totals - before != dots)
+    added = np.empty_like(trace.totals)
+    np.subtract(trace.totals[1:], trace.totals[:-1], out=added[1:])
+    added[0] = trace.totals[0] - held
+    added[starts] = trace.totals[starts]
+    bad = added != dots
+    bad |= trace.dots != dots
     for padding in idle:
         bad[padding] = False
     if not bad.any():
@@ -117,7 +119,8 @@ def partial_sums(
     row, pe = divmod(int(bad.argmax()), bad.shape[1])
     dot = int(dots[row, pe])
     failure = Failure("popcount", None, None, None, int(trace.cycle[row]), dot)
-    if bad_dot[row, pe]:
+    if trace.dots[row, pe] != dot:
         return row, pe, replace(failure, actual=int(trace.dots[row, pe]))
-    expected, actual = int(before[row, pe]) + dot, int(trace.totals[row, pe])
+    before = int((trace.totals[row] - added[row])[pe])
+    expected, actual = before + dot, int(trace.totals[row, pe])
     return row, pe, replace(failure, check="accumulator", expected=expected, actual=actual)

@@ -11,7 +11,7 @@ from popcheck.model.layers import Lut, MatVec, Threshold
 from popcheck.rtl.generate.streams import Beats
 from popcheck.tb.directed import extreme_inputs, nearest_sums
 from popcheck.tb.stations import Station
-from popcheck.tb.trace import READY, RESET, VALID, LinkTrace, PeTrace
+from popcheck.tb.trace import VALID, LinkTrace, PeTrace
 
 VALUE_GROUPS = (
     "just below a threshold",
@@ -129,10 +129,10 @@ class Observer:
                 self._hit(RESETS)[2 + (self._fired % (sf * nf) >= sf)] = True
 
     def see(self, links: Sequence[LinkTrace], probes: Sequence[PeTrace]) -> None:
-        self._stalled = bool(links[-1].where(VALID | READY | RESET, VALID)[-1])
+        self._stalled = bool(links[-1].waiting[-1])
         for (into, out), link in zip(pairwise(links), self.station.links[1:], strict=True):
             if bins := self.bins.get((BUFFERS, link.name)):
-                bins.hit[0] |= into.where(VALID | READY | RESET, VALID).any()
+                bins.hit[0] |= into.waiting.any()
                 bins.hit[1] |= np.any(out.taken[:-1] & out.where(VALID, 0)[1:])
         if BUFFERS in self._groups:
             return

@@ -1,6 +1,7 @@
 """Write the simulation's top level: each station's module, wired to the transactors in hdl/."""
 
 from collections.abc import Sequence
+from math import gcd
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from popcheck.rtl.generate.units import dot_type
 from popcheck.tb.stations import Probe, Station
 
 HARNESS = "popcheck_harness"
-LONGEST_BLOCK = 2**15
-_BLOCK_BYTES = 2**23
+LONGEST_BLOCK = 2**16
+_BLOCK_BYTES = 2**24
 _ENDING = """`ifdef VERILATOR
   bit present /* verilator public_flat_rd */ = 1'b1;  // lets VPI find this scope
 `else
@@ -40,6 +41,11 @@ def logged(probe: Probe) -> tuple[np.dtype[Any], np.dtype[Any]]:
     dot, total = dot_type(probe.layer, probe.fold), probe.layer.sum_type
     extreme = [-(2 ** (kind.bits - 1)) if total.signed else kind.hi for kind in (dot, total)]
     return np.min_scalar_type(extreme[0]), np.min_scalar_type(extreme[1])
+
+
+def in_a_word(probe: Probe, kind: np.dtype[Any]) -> int:
+    """How many PEs' values are recorded as one word. Stores are what a probe costs."""
+    return gcd(probe.fold.pe, 8 // kind.itemsize)
 
 
 def source_names(station: Station) -> list[str]:
@@ -94,16 +100,24 @@ def _station(name: str, station: Station) -> str:
 
 
 def _probe(name: str, probe: Probe, cycles: int) -> str:
-    dot, total = (8 * kind.itemsize for kind in logged(probe))
-    sizes = {"PE": probe.fold.pe, "DOT_W": dot, "ACC_W": total, "CYCLES": cycles}
-    fire, pe = f"dut.{probe.path}fire", f"dut.{probe.path}gen_pe[pe]"
+    pes, fire = probe.fold.pe, f"dut.{probe.path}fire"
     sign = "$signed" if probe.layer.sum_type.signed else "$unsigned"
-    row = f"{name}.count * {probe.fold.pe} + pe"
+    values = {
+        "dots": "{bits}'({sign}({pe}.dot)) + {bits}'({pe}.carry)",
+        "totals": "{bits}'({sign}({pe}.total))",
+    }
+    sizes, loops = {"CYCLES": cycles}, []
+    for (log, value), kind in zip(values.items(), logged(probe), strict=True):
+        group, bits = in_a_word(probe, kind), 8 * kind.itemsize
+        sizes |= {f"{log.upper()}_W": group * bits, log.upper(): pes // group}
+        parts = ",\n".join(
+            value.format(bits=bits, sign=sign, pe=f"dut.{probe.path}gen_pe[{group} * word + {pe}]")
+            for pe in reversed(range(group))
+        )
+        loops.append(
+            f"  for (genvar word = 0; word < {pes // group}; word++) begin : gen_{name}_{log}\n"
+            f"    always @(posedge clock.clk) if ({fire})\n"
+            f"      {name}.{log}.words[{name}.count][word] = {{\n{parts}}};\n  end"
+        )
     wires = {"clk": "clock.clk", "cycle": "clock.cycle", "fire": fire}
-    return f"""{instance("popcheck_tb_pe_probe", name, sizes, wires)}
-  for (genvar pe = 0; pe < {probe.fold.pe}; pe++) begin : gen_{name}
-    always @(posedge clock.clk) if ({fire}) begin
-      {name}.dots.words[{row}] = {dot}'({sign}({pe}.dot)) + {dot}'({pe}.carry);
-      {name}.totals.words[{row}] = {total}'({sign}({pe}.total));
-    end
-  end"""
+    return "\n".join([instance("popcheck_tb_pe_probe", name, sizes, wires), *loops])

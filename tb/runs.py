@@ -164,30 +164,38 @@ class _Attempt:
                 # Running dry between batches is what starves a vector's very first step.
                 ahead = int(not len(self.links[-1].owed))
             self.exhausted |= bool(self.fed) and self.observer.covered(self.run.until)
-        while len(self.supply[0]) < ahead and not self.exhausted:
+        batches, short = [], ahead - len(self.supply[0])
+        while short > 0 and not self.exhausted:
             if (frames := next(self.batches, None)) is None:
                 self.exhausted = True
             elif len(frames):
-                self._expect(frames)
+                batches.append(frames)
+                short -= len(frames) * first.link.stream.beats
+        if batches:
+            self._expect(batches)
         boards = self.links[-1:] if self.outcome.failure else self.links
         return any(len(board.owed) for board in boards)
 
-    def _expect(self, frames: Ints) -> None:
-        activations = self.station.network.activations(frames)
-        packed: dict[object, Beats] = {}
-        for board in self.links:
-            link = board.link
-            if (key := (link.depth, link.stream)) not in packed:
-                packed[key] = link.stream.pack(activations[link.depth])
-            if not (self.outcome.failure and link.wires):
-                board.expect(packed[key])
-        self.wanted = np.concatenate([self.wanted, packed[key]])
-        for probe in [] if self.outcome.failure else self.probes:
-            probe.expect(activations[probe.probe.depth])
-        link = self.links[0].link
-        noisy = with_random_padding(packed[0, link.stream], link.stream.mask, link.bits, self.rng)
-        self.supply[0] = np.concatenate([self.supply[0], noisy])
-        self.fed += len(frames)
+    def _expect(self, batches: list[Ints]) -> None:
+        # After a failure only the ports matter: for the outputs, and for the watchdog.
+        failed, first, last = self.outcome.failure, self.links[0].link, self.links[-1].link
+        boards = [board for board in self.links if not (failed and board.link.wires)]
+        packed = {(board.link.depth, board.link.stream): list[Beats]() for board in boards}
+        for frames in batches:
+            activations = self.station.network.activations(frames)
+            for (depth, stream), beats in packed.items():
+                beats.append(stream.pack(activations[depth]))
+            for probe in [] if failed else self.probes:
+                probe.expect(activations[probe.probe.depth])
+            self.fed += len(frames)
+        for board in boards:
+            board.expect(*packed[board.link.depth, board.link.stream])
+        self.wanted = np.concatenate([self.wanted, *packed[last.depth, last.stream]])
+        noisy = (
+            with_random_padding(beats, first.stream.mask, first.bits, self.rng)
+            for beats in packed[0, first.stream]
+        )
+        self.supply[0] = np.concatenate([self.supply[0], *noisy])
 
     def _more_weights(self, have: Beats, port: Weights, cycles: int) -> Beats:
         if len(have) >= cycles:
@@ -222,7 +230,6 @@ class _Attempt:
                 board.check(pes) for board, pes in zip(self.probes, trace.probes, strict=True)
             ]
         for board, link in zip(self.links, trace.links, strict=True):
-            # After a failure only the ports matter: for the outputs, and for the watchdog.
             if not (outcome.failure and board.link.wires):
                 found.append(board.check(link, outcome.cycles))
         outcome.failure = outcome.failure or earliest(found)

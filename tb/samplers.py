@@ -15,11 +15,13 @@ from cocotb.triggers import RisingEdge, Timer
 from popcheck.model.datatypes import Array, Bools
 from popcheck.rtl.generate.streams import Beats, ceil_div, to_hex, to_ints
 from popcheck.tb.axis import AxisSink, AxisSource
-from popcheck.tb.harness import logged, source_names
+from popcheck.tb.harness import in_a_word, logged, source_names
+from popcheck.tb.pins import immediate_writer
 from popcheck.tb.stations import Station
 from popcheck.tb.trace import LinkTrace, PeTrace
 
 PERIOD_NS = 10
+Ticks = Sequence[Callable[[bool], None]]  # each is told whether the design is in reset
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +108,13 @@ class Burst:
         self._probe_logs = [
             (
                 _Buffer(each.stamps, np.uint32),
-                *map(_Buffer, (each.dots, each.totals), logged(probe)),
+                *(
+                    _Buffer(log, kind, in_a_word(probe, kind))
+                    for log, kind in zip((each.dots, each.totals), logged(probe), strict=True)
+                ),
             )
             for each, probe in zip(self.probes, station.probes, strict=True)
         ]
-        self._starts = int(self.clock.start.value)
         scope.manual.value = 0
 
     async def play(self, block: Block) -> Trace:
@@ -120,25 +124,31 @@ class Burst:
             await buffer.write(beats)
             source.given.value, source.sent.value = len(beats), 0
         self.scope.m_axis.patient.value = int(block.patient)
-        if block.timed:
-            await self._timed(block, [])
-        else:
-            self._begin(block, len(block.ready))
-            await Timer(1, "step")
-            self._starts += 1
-            self.clock.start.value = self._starts
-            await Timer(1, "step")
+        await self._clock(block, [])
         links = [await self._link(index, block) for index in range(len(self.links))]
         return Trace(links, await self._pes(block), [int(s.sent.value) for s in self.sources])
 
-    def _begin(self, block: Block, cycles: int) -> None:
+    async def _clock(self, block: Block, ticks: Ticks) -> None:
+        """Run the block's cycles, and call `ticks` just before each rising edge."""
         self.scope.rst_n.value = int(not block.reset)
-        self.clock.cycles.value, self.clock.cycle.value = cycles, 0
+        self.clock.cycles.value = self.clock.cycle.value = 0
         for log in (*self.links, *self.probes):
             log.count.value = 0
+        if block.timed:
+            return await self._timed(block, ticks)
+        step, run_to, count = (
+            Timer(1, "step"),
+            immediate_writer(self.clock.cycles),
+            len(block.ready),
+        )
+        await step
+        for end in range(1, count + 1) if ticks else [count]:
+            run_to(end)  # so the edge comes before what the ticks write
+            for tick in ticks:
+                tick(block.reset)
+            await step
 
-    async def _timed(self, block: Block, ticks: Sequence[Callable[[bool], None]]) -> None:
-        self._begin(block, 0)
+    async def _timed(self, block: Block, ticks: Ticks) -> None:
         clock, edge = Clock(self.clock.clk, PERIOD_NS, "ns", impl="gpi"), RisingEdge(self.clock.clk)
         clock.start(start_high=False)
         for _ in range(len(block.ready)):
@@ -164,7 +174,9 @@ class Burst:
         ):
             rows, pe = int(handle.count.value), probe.fold.pe
             cycle = np.add((await logs[0].read(rows))[:, 0], block.first_cycle, dtype=np.int64)
-            dots, totals = [(await log.read(rows * pe)).reshape(rows, pe) for log in logs[1:]]
+            dots, totals = [
+                (await log.read(rows * pe // log.columns)).reshape(rows, pe) for log in logs[1:]
+            ]
             traces.append(PeTrace(cycle, dots, totals))
         return traces
 
@@ -189,7 +201,7 @@ class Lockstep(Burst):
             driver.queue.clear()
             driver.queue.extend((beat, False) for beat in to_ints(beats))
         self._sink.stalls, self._sink.patient = iter((~block.ready).tolist()), block.patient
-        await self._timed(block, [port.tick for port in (*self._drivers, self._sink)])
+        await self._clock(block, [port.tick for port in (*self._drivers, self._sink)])
         cycles = np.arange(len(block.ready)) + block.first_cycle
         first, *_, last = [port.take_trace() for port in (*self._drivers, self._sink)]
         inner = [await self._link(index, block) for index in range(1, len(self.links) - 1)]

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from popcheck.model.datatypes import BINARY, Array, Ints
+from popcheck.model.products import exact_float
 from popcheck.rtl.generate.images import tiled
 from popcheck.rtl.generate.streams import Beats, Stream
 from popcheck.tb import checks
 from popcheck.tb.harness import logged
 from popcheck.tb.snapshot import link_snapshot, pe_snapshot
 from popcheck.tb.stations import Link, Probe
-from popcheck.tb.trace import READY, RESET, VALID, Failure, LinkTrace, PeTrace, earliest
+from popcheck.tb.trace import Failure, LinkTrace, PeTrace, earliest
 
 _CHUNK = 2**17  # PE results compared at a time, to stay in the processor's cache
 
@@ -28,18 +29,18 @@ class LinkBoard:
         self.first_beat: int | None = None
         self.frame_ends: list[int] = []  # the last few
 
-    def expect(self, beats: Beats) -> None:
-        self.owed = np.concatenate([self.owed, beats])
+    def expect(self, *beats: Beats) -> None:
+        self.owed = np.concatenate([self.owed, *beats])
 
     @property
     def waiting(self) -> bool:
         """Whether a beat was on offer and not taken in the last cycle."""
-        return bool(self.recent and self.recent.flags[-1] & (VALID | READY | RESET) == VALID)
+        return bool(self.recent and self.recent.waiting[-1])
 
     def check(self, block: LinkTrace, end: int) -> Failure | None:
         """Check a block that ends before cycle `end`, and move on past it."""
         stream, self.recent = self.link.stream, block.after(self.recent)
-        taken = block.cycle[block.taken]
+        taken = block.cycle.compress(block.taken)
         if broken := checks.stream_rules(self.recent):
             frame, channel = stream.locate(
                 self.done + int(np.searchsorted(taken, broken.cycle or 0))
@@ -57,11 +58,9 @@ class LinkBoard:
             failure = replace(failure, layer=self.link.name, around=around)
         self.owed, self.done = self.owed[len(taken) :], self.done + len(taken)
         if not self.link.wires:
-            self.handshakes.update(taken.tobytes())
-        stalled = block.where(VALID | READY | RESET, VALID)
-        self.blocked += int(
-            np.append(block.cycle[1:], end)[stalled].sum() - block.cycle[stalled].sum()
-        )
+            self.handshakes.update(taken.data)
+        stalled = np.flatnonzero(self.recent.waiting[:-1])
+        self.blocked += int((self.recent.cycle[stalled + 1] - self.recent.cycle[stalled]).sum())
         return failure
 
 
@@ -82,7 +81,7 @@ class ProbeBoard:
             words = self._packed(rows).reshape(self._nf, fold.pe, self._sf, -1)
             self._weights = words.transpose(3, 0, 2, 1).reshape(words.shape[3], self._nf, -1)
         else:
-            weights = tiled(layer.float_weights, layer, fold)  # NF x SF x PE x SIMD
+            weights = tiled(layer.weights, layer, fold).astype(exact_float(layer.sum_type))
             self._weights = weights.transpose(1, 3, 0, 2).reshape(self._sf, fold.simd, -1)
         self._vectors = self._prepared(np.zeros((0, layer.in_len), np.int8))
 

@@ -190,7 +190,7 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         *_common(sources),
         f"src/{sources.main}" if sources.main else "verilator.cpp",
     ]
-    level = "-O2" if sources.optimise else "-O1"
+    level = "-O3" if sources.optimise else "-O1"
     return [verilate, ["make", "-j2", "-f", "src/build.mk", f"HOT={level}", "model"]]
 
 
@@ -220,6 +220,9 @@ def _cocotb_env() -> dict[str, str]:
         "GPI_LOG_LEVEL": "ERROR",
         "COCOTB_REWRITE_ASSERTION_FILES": "",
         "OPENBLAS_NUM_THREADS": "1",
+        # Or glibc gives each block's arrays back to the kernel, and faults them in again.
+        "MALLOC_TRIM_THRESHOLD_": str(2**27),
+        "MALLOC_MMAP_THRESHOLD_": str(2**25),
     }
 
 

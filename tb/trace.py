@@ -1,6 +1,7 @@
 """What the samplers record, and what the checks say about it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,9 +30,14 @@ class LinkTrace:
     def offered(self) -> Bools:
         return self.where(VALID | RESET, VALID)
 
-    @property
+    @cached_property
     def taken(self) -> Bools:
         return self.where(VALID | READY | RESET, VALID | READY)
+
+    @cached_property
+    def waiting(self) -> Bools:
+        """On offer, and not taken."""
+        return self.where(VALID | READY | RESET, VALID)
 
     def __getitem__(self, rows: slice) -> "LinkTrace":
         return LinkTrace(self.cycle[rows], self.flags[rows], self.data[rows])

@@ -3,15 +3,16 @@
 `default_nettype none
 
 module popcheck_tb_buffer #(
-  parameter int WORD_W = 8,  // 8, 16, 32 or a multiple of 64
-  parameter int WORDS  = 16,
-  parameter bit INPUT  = 0   // Python writes it
+  parameter int WORD_W  = 8,  // 8, 16, 32 or a multiple of 64
+  parameter int ROWS    = 16,
+  parameter int COLUMNS = 1,
+  parameter bit INPUT   = 0   // Python writes it
 ) ();
-  logic [WORD_W-1:0] words [WORDS] /* verilator public_flat_rw */;
+  logic [WORD_W-1:0] words [ROWS][COLUMNS] /* verilator public_flat_rw */;
 
 `ifdef VERILATOR
   longint address /* verilator public_flat_rd */;
-  int     bytes   /* verilator public_flat_rd */ = WORD_W / 8 * WORDS;
+  int     bytes   /* verilator public_flat_rd */ = WORD_W / 8 * ROWS * COLUMNS;
 
   initial address = $c64("reinterpret_cast<QData>(&", words, ")");
 `else

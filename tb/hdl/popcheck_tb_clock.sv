@@ -1,4 +1,4 @@
-// Runs a block of cycles within one time step: Python clears `cycle` and sets `cycles`. With
+// Whenever Python raises `cycles`, runs the clock up to that cycle within one time step. With
 // `cycles` at 0 the clock is left to Python, which is what makes it show in waves.
 `default_nettype none
 
@@ -6,9 +6,8 @@ module popcheck_tb_clock ();
   bit clk    /* verilator public_flat_rw */ = 1'b0;
   int cycle  /* verilator public_flat_rw */ = 0;
   int cycles /* verilator public_flat_rw */ = 0;
-  int start  /* verilator public_flat_rw */ = 0;
 
-  always @(clk or start) if (cycles != 0 && (clk || cycle < cycles)) clk <= !clk;
+  always @(clk or cycles) if (cycles != 0 && (clk || cycle < cycles)) clk <= !clk;
   always @(posedge clk) cycle <= cycle + 1;
 endmodule
 

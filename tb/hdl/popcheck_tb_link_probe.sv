@@ -20,8 +20,8 @@ module popcheck_tb_link_probe #(
   bit   [7:0]        flags, earlier;
   bit                unknown = 1'b0;
 
-  popcheck_tb_buffer #(.WORD_W(32), .WORDS(CYCLES)) stamps ();
-  popcheck_tb_buffer #(.WORD_W(WORD_W), .WORDS(CYCLES)) beats ();
+  popcheck_tb_buffer #(.WORD_W(32), .ROWS(CYCLES)) stamps ();
+  popcheck_tb_buffer #(.WORD_W(WORD_W), .ROWS(CYCLES)) beats ();
 
   always @(posedge clk) begin
 `ifndef VERILATOR
@@ -29,11 +29,11 @@ module popcheck_tb_link_probe #(
 `endif
     flags = {3'b0, unknown, !rst_n, tvalid && tlast, tready, tvalid};
     if (flags != earlier || &flags[1:0] || !rst_n || cycle == 0 || flags[0] && tdata !== held) begin
-      stamps.words[count] = {cycle[23:0], flags};
-      beats.words[count]  = WORD_W'(tdata);
-      count               = count + 1;
-      earlier              = flags;
-      held                = tdata;
+      stamps.words[count][0] = {cycle[23:0], flags};
+      beats.words[count][0]  = WORD_W'(tdata);
+      count                  = count + 1;
+      earlier                = flags;
+      held                   = tdata;
     end
   end
 endmodule

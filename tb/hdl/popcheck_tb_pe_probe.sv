@@ -3,10 +3,11 @@
 `default_nettype none
 
 module popcheck_tb_pe_probe #(
-  parameter int PE     = 1,
-  parameter int DOT_W  = 8,
-  parameter int ACC_W  = 8,
-  parameter int CYCLES = 16
+  parameter int DOTS     = 1,  // words in a row
+  parameter int DOTS_W   = 8,
+  parameter int TOTALS   = 1,
+  parameter int TOTALS_W = 8,
+  parameter int CYCLES   = 16
 ) (
   input wire        clk,
   input wire [31:0] cycle,
@@ -14,13 +15,13 @@ module popcheck_tb_pe_probe #(
 );
   int count /* verilator public_flat_rw */ = 0;
 
-  popcheck_tb_buffer #(.WORD_W(32), .WORDS(CYCLES)) stamps ();
-  popcheck_tb_buffer #(.WORD_W(DOT_W), .WORDS(2 ** $clog2(CYCLES * PE))) dots ();
-  popcheck_tb_buffer #(.WORD_W(ACC_W), .WORDS(2 ** $clog2(CYCLES * PE))) totals ();
+  popcheck_tb_buffer #(.WORD_W(32), .ROWS(CYCLES)) stamps ();
+  popcheck_tb_buffer #(.WORD_W(DOTS_W), .ROWS(CYCLES), .COLUMNS(DOTS)) dots ();
+  popcheck_tb_buffer #(.WORD_W(TOTALS_W), .ROWS(CYCLES), .COLUMNS(TOTALS)) totals ();
 
   always @(posedge clk) begin
     if (fire) begin
-      stamps.words[count] = cycle;
+      stamps.words[count][0] = cycle;
       count <= count + 1;
     end
   end

@@ -19,14 +19,14 @@ module popcheck_tb_sink #(
   bit                tready  /* verilator public_flat_rw */ = 1'b0;
   bit                patient /* verilator public_flat_rw */ = 1'b0;
 
-  popcheck_tb_buffer #(.WORD_W(8), .WORDS(CYCLES), .INPUT(1)) pattern ();
+  popcheck_tb_buffer #(.WORD_W(8), .ROWS(CYCLES), .INPUT(1)) pattern ();
 
   assign tdata  = data;
   assign tvalid = valid;
   assign tlast  = last;
 
   always @(posedge clk) begin
-    if (!manual) tready <= pattern.words[cycle][0] && (!patient || (valid === 1'b1 && !tready));
+    if (!manual) tready <= pattern.words[cycle][0][0] && (!patient || (valid === 1'b1 && !tready));
   end
 endmodule
 

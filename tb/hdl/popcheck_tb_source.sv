@@ -19,15 +19,15 @@ module popcheck_tb_source #(
   int                given  /* verilator public_flat_rw */ = 0;
   int                sent   /* verilator public_flat_rw */ = 0;
 
-  popcheck_tb_buffer #(.WORD_W(8), .WORDS(CYCLES), .INPUT(1)) pattern ();
-  popcheck_tb_buffer #(.WORD_W((DATA_W + 63) / 64 * 64), .WORDS(CYCLES), .INPUT(1)) beats ();
+  popcheck_tb_buffer #(.WORD_W(8), .ROWS(CYCLES), .INPUT(1)) pattern ();
+  popcheck_tb_buffer #(.WORD_W((DATA_W + 63) / 64 * 64), .ROWS(CYCLES), .INPUT(1)) beats ();
 
   assign tready = ready;
 
   always @(posedge clk) begin
     if (!manual && (!rst_n || !tvalid || ready === 1'b1)) begin
-      if (rst_n && pattern.words[cycle][0] && sent < given) begin
-        tdata  <= beats.words[sent][DATA_W-1:0];
+      if (rst_n && pattern.words[cycle][0][0] && sent < given) begin
+        tdata  <= beats.words[sent][0][DATA_W-1:0];
         tvalid <= 1'b1;
         sent   <= sent + 1;
       end else if (tvalid) begin
