@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import read_npz, reading
+from popcheck.model.files import read_npy, read_npz, reading
 from popcheck.model.network import Column, Network, arrange
 from popcheck.model.table import Table, read_bytes, read_table
 
@@ -71,8 +71,7 @@ def load_data(data: DataLike, split: Split = "test", network: Network | None = N
             raise InputError(f"{path}: holds {list(arrays)}; name the inputs x and any labels y")
         x, y = arrays.get("x", next(iter(arrays.values()))), arrays.get("y")
     elif path.suffix.lower() == ".npy":
-        with reading(path, "a NumPy .npy"):
-            x, y = np.lib.format.open_memmap(path, "r"), None
+        x, y = read_npy(path), None
     else:
         raise InputError(f"{path}: give an .npz, an .npy, a .csv or a folder of idx files")
     with about(path):

@@ -1,12 +1,12 @@
 """Reading users' files without trusting them, and writing ours without harming theirs."""
 
-import difflib
 import hashlib
 import io
 import json
 import tomllib
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,6 +60,12 @@ def read_npz(path: Path) -> dict[str, Array]:
         }
 
 
+def read_npy(path: Path) -> Array:
+    """A view of the file, which is read only as far as it is used."""
+    with reading(path, "a NumPy .npy"):
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
+
+
 def npz_bytes(arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, **arrays)
@@ -71,24 +77,17 @@ def read_settings(path: Path, kind: str | None = None) -> dict[str, Any]:
     is_json = kind == "JSON" if kind else path.suffix.lower() == ".json"
     with reading(path, "JSON" if is_json else "TOML"):
         text = path.read_text(encoding="utf-8-sig")
-        settings = json.loads(text) if is_json else tomllib.loads(text)
+        settings = json.loads(text, object_pairs_hook=_once) if is_json else tomllib.loads(text)
         if not isinstance(settings, dict):
             raise InputError("must hold one object, {...}")
         return settings
 
 
-def known_keys(settings: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """`settings` with its keys spelt as in `known`, in any case. Any other key is refused."""
-    spelling = {key.lower(): key for key in known}
-    found: dict[str, Any] = {}
-    for key, value in settings.items():
-        if (name := spelling.get(key.strip().lower())) is None:
-            close = difflib.get_close_matches(key.lower(), spelling, 1)
-            hint = f"did you mean {spelling[close[0]]!r}?" if close else f"use {', '.join(known)}"
-            raise InputError(f"unknown key {key!r}; {hint}")
-        if name in found:
-            raise InputError(f"{name!r} is given twice; keep one")
-        found[name] = value
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would let a key's second value replace its first."""
+    if len(found := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InputError(f"{twice!r} is given twice; keep one")
     return found
 
 
@@ -105,6 +104,11 @@ class OutFolder:
         """Refuse now, before any long work, if one of `names` is someone else's."""
         with self._ledger() as ledger:
             self._refuse_foreign(ledger, names)
+
+    def clear(self, names: Collection[str]) -> None:
+        """Claim `names`, and delete them: an old verdict must not outlive a run that dies."""
+        self.remove(names)
+        self.claim(names)
 
     def write(self, files: Mapping[str, bytes | str]) -> None:
         """Write the files in order, or none if one of them is someone else's."""

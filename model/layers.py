@@ -15,6 +15,7 @@ from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, Bools, DataType, Ints
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.products import Product
+from popcheck.model.settings import at_least
 
 
 def _keep(layer: object, field: str, array: Array, shape: tuple[int | None, ...]) -> None:
@@ -33,12 +34,6 @@ def _keep(layer: object, field: str, array: Array, shape: tuple[int | None, ...]
 def _per_channel(value: Any, channels: int) -> Array:
     array = np.asarray(value)
     return np.full(channels, array) if array.ndim == 0 else array
-
-
-def _at_least(least: int, **sizes: Any) -> None:
-    for name, size in sizes.items():
-        if np.asarray(size).dtype.kind not in "iu" or np.min(size) < least:
-            raise InputError(f"{name} must be whole and at least {least}, got {size}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +202,7 @@ class Window:
         sizes = getattr(self, name)
         if np.shape(sizes) != (count,):
             raise InputError(f"{name} must have {count} numbers, got {sizes}")
-        _at_least(least, **{name: sizes})
+        at_least(least, **{name: sizes})
         object.__setattr__(self, name, tuple(map(int, sizes)))
 
     def _padded(self, axis: int) -> int:
@@ -270,7 +265,7 @@ class Pool:
     origin: str = ""
 
     def __post_init__(self) -> None:
-        _at_least(1, taps=self.taps, channels=self.channels)
+        at_least(1, taps=self.taps, channels=self.channels)
         at_most(self.in_len, limits.FRAME_VALUES, "values", "use a smaller window")
         minimum = _per_channel(self.minimum, self.channels).astype(bool)
         _keep(self, "minimum", minimum, (self.channels,))
@@ -314,8 +309,8 @@ class Lut:
     registered: bool = True  # False marks a level of logic that needs no pipeline register
 
     def __post_init__(self) -> None:
-        _at_least(1, in_len=self.in_len)
-        _at_least(0, memory_width=self.memory_width)
+        at_least(1, in_len=self.in_len)
+        at_least(0, memory_width=self.memory_width)
         at_most(self.in_len, limits.FRAME_VALUES, "inputs", "use a smaller layer")
         in_bits = DataType(0, self.in_len * self.in_type.bits - 1)
         _keep(self, "wiring", in_bits.check(self.wiring, "wiring"), (None, None))
@@ -362,7 +357,7 @@ class GroupSum:
     origin: str = ""
 
     def __post_init__(self) -> None:
-        _at_least(1, groups=self.groups, size=self.size)
+        at_least(1, groups=self.groups, size=self.size)
         if self.in_type.lo < 0:
             raise InputError(f"a group sum takes unsigned values, got {self.in_type}")
 
@@ -392,7 +387,7 @@ class Argmax:
     origin: str = ""
 
     def __post_init__(self) -> None:
-        _at_least(1, in_len=self.in_len)
+        at_least(1, in_len=self.in_len)
 
     @property
     def out_len(self) -> int:

@@ -133,8 +133,7 @@ def cleared(out: Path | str | None, waves: bool = False) -> OutFolder | None:
             raise InputError("waves need a folder to go to; give `out`")
         return None
     folder = OutFolder(out)
-    folder.remove(RESULTS)
-    folder.claim(RESULTS)
+    folder.clear(RESULTS)
     return folder
 
 

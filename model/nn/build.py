@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,16 +12,14 @@ from torch import Tensor, nn
 from popcheck.model.blocks import Block, block_named
 from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import known_keys
-from popcheck.model.nn.config import parse
-from popcheck.model.nn.conversion import evaluating
-from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.nn.front import FloatConv, FloatDense, OneHot
 from popcheck.model.nn.inputs import Thermometer, Uniform, quantile_thresholds
 from popcheck.model.nn.mvtu import BinaryConv, BinaryDense, MaxPool
 from popcheck.model.nn.neq import DotLut, NeqLayer, NeqOptions
 from popcheck.model.nn.outputs import BitCount, Scale
 from popcheck.model.nn.table import TableLut
+from popcheck.model.settings import at_least, known_keys, parse
 
 _FITTED_FRAMES = 20_000
 _COUNT_SCALE = 1.8  # over the root of a class's count: a stronger one amplifies rounding noise
@@ -61,7 +59,7 @@ class _Thermometer(_Spec):
             raise InputError("give either bits, to place thresholds by the data, or thresholds")
         cuts: Array = np.array(self.thresholds)
         if self.bits:
-            require_positive(bits=self.bits)
+            at_least(1, bits=self.bits)
             if at.learned_inputs:
                 cuts = np.linspace(-1.5, 1.5, self.bits + 2)[1:-1]
             elif len(at.flow.shape) == 3:  # an image keeps its shape, for a convolution to read
@@ -160,7 +158,7 @@ class _Neq(_Spec):
     per_class: int = 0
     bits: int = 1
     fan_in: int | tuple[int, ...] | None = None
-    wiring: str | tuple[tuple[int, ...], ...] = "random"
+    wiring: Literal["random", "local", "learned"] | tuple[tuple[int, ...], ...] = "random"
     block: str | dict[str, Any] = "LUT6"
     share: int = 1
     spread: bool = False

@@ -1,7 +1,6 @@
 """Turn a chain of our PyTorch layers into a `Network`, and compare the two."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from math import prod
@@ -14,7 +13,7 @@ from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.host import Step, run_steps
 from popcheck.model.network import Network, layer_name
-from popcheck.model.nn.export import Export, Exportable, to_numpy
+from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.sources import Agreement, Difference
 
 _IDLE = (nn.Identity, nn.Dropout, nn.Flatten)  # in eval mode these change no value
@@ -30,19 +29,6 @@ class _Probe:
     depth: int  # layers up to there
     order: Ints
     tail: tuple[Step, ...]
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Eval mode without gradients. Each part gets its own mode back afterwards."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for part, mode in modes:
-            part.training = mode
 
 
 def layers_of(module: nn.Module, path: str = "") -> Iterator[tuple[str, nn.Module]]:

@@ -13,9 +13,10 @@ import numpy as np
 from popcheck.model.data import LABEL_NAMES, DataLike, is_table, load_data
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.files import known_keys, npz_bytes
+from popcheck.model.files import npz_bytes
 from popcheck.model.network import Column, arrange
 from popcheck.model.nn.config import DataSettings
+from popcheck.model.settings import known_keys
 from popcheck.model.table import Table, read_table
 
 _CATEGORIES = 64  # of one text column; rarer ones count as unseen

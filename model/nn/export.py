@@ -1,11 +1,12 @@
 """What a PyTorch layer needs in order to add itself to a `Network`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
@@ -17,6 +18,19 @@ from popcheck.model.layers import Layer
 
 def to_numpy(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy().copy()
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Eval mode without gradients. Each part gets its own mode back afterwards."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
 
 
 def channels_last(shape: tuple[int, ...]) -> Ints:
@@ -91,9 +105,3 @@ class Exportable(nn.Module):
 
     def export(self, into: Export) -> None:
         raise NotImplementedError
-
-
-def require_positive(**sizes: Any) -> None:
-    for name, size in sizes.items():
-        if np.asarray(size).dtype.kind not in "iu" or np.min(size) < 1:
-            raise InputError(f"{name} must be whole and at least 1, got {size}")

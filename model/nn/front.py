@@ -11,9 +11,10 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Array, DataType
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers import Window
-from popcheck.model.nn.export import Export, Exportable, channels_last, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, channels_last, to_numpy
 from popcheck.model.nn.mvtu import Pair, pair
 from popcheck.model.nn.quant import Norm
+from popcheck.model.settings import at_least
 
 
 class OneHot(Exportable):
@@ -63,7 +64,7 @@ class FloatConv(Exportable):
         super().__init__()
         if len(shape) != 3:
             raise InputError(f"takes channels x height x width, but gets {shape}")
-        require_positive(shape=shape, channels=channels)
+        at_least(1, shape=shape, channels=channels)
         self.shape, self.relu, size = tuple(shape), relu, prod(shape)
         # Windows over the inputs' numbers tell which each tap reads. Number `size` is the padding.
         pads, numbers = (*pair(padding), *pair(padding)), DataType(0, size)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
 from popcheck.model.errors import InputError
-from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, to_numpy
 from popcheck.model.nn.quant import straight_through
+from popcheck.model.settings import at_least
 
 
 def _spread(values: ArrayLike, shape: tuple[int, ...], what: str) -> Tensor:
@@ -37,7 +38,7 @@ class Thermometer(Exportable):
         super().__init__()
         self.shape = (shape,) if isinstance(shape, int) else tuple(shape)
         cuts = np.atleast_1d(thresholds)
-        require_positive(shape=self.shape, bits=len(cuts))
+        at_least(1, shape=self.shape, bits=len(cuts))
         if out_type not in (BINARY, BIPOLAR):
             raise InputError(f"a thermometer gives BINARY or BIPOLAR bits, not {out_type}")
         if cuts.ndim == 1:
@@ -88,7 +89,7 @@ def quantile_thresholds(x: Array, bits: int) -> Array:
     An input that is mostly at its least value spends them on the rest. One with few distinct values
     gets fewer, and infinity fills the gaps.
     """
-    require_positive(bits=bits)
+    at_least(1, bits=bits)
     cuts = np.full((bits, x[0].size), np.inf, np.float32)
     for at, column in enumerate(x.reshape(len(x), -1).T):
         values = np.sort(column.astype(np.float32))
@@ -111,7 +112,7 @@ class Uniform(Exportable):
     ) -> None:
         super().__init__()
         self.shape = self.out_shape = (shape,) if isinstance(shape, int) else tuple(shape)
-        require_positive(shape=self.shape, bits=bits)
+        at_least(1, shape=self.shape, bits=bits)
         if bits > 16:
             raise InputError(f"an input code has at most 16 bits, got {bits}")
         self.out_type = DataType.of(bits)

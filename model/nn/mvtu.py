@@ -12,8 +12,9 @@ from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.host import Step
 from popcheck.model.layers import MatVec, Pool, Window
-from popcheck.model.nn.export import Export, Exportable, channels_last, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, channels_last, to_numpy
 from popcheck.model.nn.quant import Norm, check_activation, levels, quantize, straight_through
+from popcheck.model.settings import at_least
 from popcheck.model.thresholds import fuse
 
 Pair = int | tuple[int, int]
@@ -36,7 +37,7 @@ class _Weighted(Exportable):
 
     def __init__(self, shape: tuple[int, ...], out_type: DataType | None, weight_bits: int) -> None:
         super().__init__()
-        require_positive(sizes=shape, weight_bits=weight_bits)
+        at_least(1, sizes=shape, weight_bits=weight_bits)
         at_most(prod(shape), limits.LAYER_WEIGHTS, "weights", "use fewer neurons")
         if weight_bits > 8:
             raise InputError(f"weights have at most 8 bits, got {weight_bits}")
@@ -122,7 +123,7 @@ class BinaryConv(_Weighted):
         weight_bits: int = 1,
     ) -> None:
         super().__init__((out_channels, in_channels, *pair(kernel)), out_type, weight_bits)
-        require_positive(stride=stride, dilation=dilation)
+        at_least(1, stride=stride, dilation=dilation)
         self.kernel, self.stride = pair(kernel), pair(stride)
         self.padding, self.dilation = pair(padding), pair(dilation)
 
@@ -147,7 +148,7 @@ class MaxPool(Exportable):
     def __init__(self, kernel: Pair = 2, stride: Pair | None = None) -> None:
         super().__init__()
         self.kernel, self.stride = pair(kernel), pair(kernel if stride is None else stride)
-        require_positive(kernel=self.kernel, stride=self.stride)
+        at_least(1, kernel=self.kernel, stride=self.stride)
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.max_pool2d(x, self.kernel, self.stride)

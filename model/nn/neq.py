@@ -13,9 +13,10 @@ from popcheck.model.blocks import LUT6, Block
 from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers import Lut
-from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.nn.quant import Norm, check_activation, quantize, straight_through
 from popcheck.model.nn.wiring import Choice, WiringSearch, make_wiring
+from popcheck.model.settings import at_least
 
 _ENUMERATED = 2**22  # neurons x addresses at a time
 
@@ -57,10 +58,10 @@ class NeqLayer(Exportable):
         spread: bool = False,
     ) -> None:
         super().__init__()
-        require_positive(inputs=inputs, neurons=neurons, in_bits=in_bits, share=share)
+        at_least(1, inputs=inputs, neurons=neurons, in_bits=in_bits, share=share)
         if fan_in is None:
             fan_in = min(max(block.address_bits // in_bits, 1), inputs)
-        require_positive(fan_in=fan_in)
+        at_least(1, fan_in=fan_in)
         self.widths = (in_bits,) * fan_in if isinstance(fan_in, int) else tuple(fan_in)
         if max(self.widths) > in_bits:
             raise InputError(f"cannot take {max(self.widths)} bits of a {in_bits}-bit input")
@@ -143,18 +144,11 @@ class NeqLayer(Exportable):
                 bias = bias + weights.sum(1)
             self.start_from(weights[:, wires], bias)
 
-    @torch.no_grad()
     def tables(self) -> Tensor:
         """Every neuron's value at every address, as eval mode has it: neurons x addresses."""
-        modes = [(module, module.training) for module in self.modules()]
-        for module, _ in modes:
-            module.training = False
-        try:
+        with evaluating(self):
             chunks = torch.split(self.wire_values(), max(_ENUMERATED // self.neurons, 1))
             real = [self.respond(c[:, None].expand(-1, self.neurons, -1)) for c in chunks]
-        finally:
-            for module, mode in modes:
-                module.training = mode
         return quantize(torch.cat(real), self.out_type).T
 
     def export(self, into: Export) -> None:

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
 from popcheck.model.layers import GroupSum
-from popcheck.model.nn.export import Export, Exportable, require_positive, to_numpy
+from popcheck.model.nn.export import Export, Exportable, to_numpy
+from popcheck.model.settings import at_least
 
 
 class BitCount(Exportable):
@@ -15,7 +16,7 @@ class BitCount(Exportable):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        require_positive(classes=classes)
+        at_least(1, classes=classes)
         self.classes = classes
 
     def _run(self, inputs: int) -> int:

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError
 from popcheck.model.nn.config import Augment, Recipe
-from popcheck.model.nn.conversion import evaluating
-from popcheck.model.nn.export import to_numpy
+from popcheck.model.nn.export import evaluating, to_numpy
 from popcheck.model.nn.neq import narrow_wiring
 from popcheck.model.nn.wiring import WiringSearch
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from popcheck.model import limits
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.files import known_keys
 from popcheck.model.layers import MatVec, Window
 from popcheck.model.network import Network, layer_name
+from popcheck.model.settings import known_keys
 from popcheck.rtl.generate.streams import ceil_div
 
 MAX_PIPELINE = 4

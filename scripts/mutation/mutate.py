@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Unpack
 
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import OutFolder, known_keys
+from popcheck.model.files import OutFolder
+from popcheck.model.settings import known_keys
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
 from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs
@@ -39,8 +40,7 @@ def mutate(
     The options are those of `popcheck mutate`. A run into the same `out` resumes.
     """
     folder = OutFolder(out)
-    folder.remove(["report.json"])
-    folder.claim(["report.json"])
+    folder.clear(["report.json"])
     if count < 1 or seed < 0 or not timeout > 0:
         raise InputError("--count and --timeout must be above 0, and --seed 0 or more")
     if model is None and choices:

@@ -68,8 +68,7 @@ def split(
     The chunks' RTL then runs in turn, each on what left the pins of the stage before.
     """
     folder = OutFolder(out)
-    folder.remove(["report.json"])
-    folder.claim(["report.json"])
+    folder.clear(["report.json"])
     inputs = read_inputs(model, data, **reading)
     whole = Network(inputs.model.network.layers, inputs.model.network.sizes[:1])
     ports = ROUTED_PORT_BITS if find_target(target).devices else None

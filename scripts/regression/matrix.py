@@ -5,22 +5,26 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.files import known_keys, read_settings, reading
+from popcheck.model.files import read_settings, reading
+from popcheck.model.settings import known_keys, typed
 from popcheck.scripts.regression.corners import CORNERS
 from popcheck.scripts.regression.journal import digest
+from popcheck.tb.runs import Mode
+from popcheck.tb.simulator import SimName
 from popcheck.tb.verification import Settings
 
 DEFAULT = Path(__file__).with_name("default.toml")
-BENCH = {"seed": int, "stall": float, "sim": str, "mode": str, "limit": int}
-HARDWARE = {"target_cycles": int, "register_every": int, "port_bits": int, "primitives": str}
+_FAMILY = Literal["xilinx", "ice40"]
+BENCH = {"seed": int, "stall": float, "sim": SimName, "mode": Mode, "limit": int}
+HARDWARE = {"target_cycles": int, "register_every": int, "port_bits": int, "primitives": _FAMILY}
 _TYPES = {"weight_type": str, "input_type": str, "output_type": str}
 _PATHS = {"model": str, "data": str, "folding": str}
 _SIZES = {"rows": int, "columns": int, "pe": int, "simd": int, "pipeline": int}
-_KINDS: dict[str, dict[str, type]] = {
+_KINDS: dict[str, dict[str, Any]] = {
     "corner": {"name": str},
     "mvtu": {**_SIZES, **_TYPES, "streamed": bool},
     "network": {},
@@ -28,7 +32,6 @@ _KINDS: dict[str, dict[str, type]] = {
     "model": {**_PATHS, **HARDWARE, "argmax": bool, "input_scale": str, "input_type": str},
 }
 _REQUIRED = {"mvtu": ("rows", "columns"), "model": ("model",)}
-_WORDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false"}
 _MOST_JOBS = 100_000
 
 
@@ -90,20 +93,15 @@ def _jobs(kind: str, entry: Mapping[str, Any], base: Path, sim: str) -> Iterator
         yield Job(name, kind, settings, files, digest(*(hashes[place] for place in places)))
 
 
-def _axis(key: str, value: Any, kind: type) -> list[Any]:
-    values = value if isinstance(value, list) else [value]
-    if not values:
-        raise InputError(f"{key!r} has no values, so nothing would run")
-    for each in values:
-        if type(each) is not kind and (kind, type(each)) != (float, int):
-            raise InputError(f"{key!r} must be {_WORDS[kind]}, or a list of such; got {each!r}")
-    return values
+def _axis(key: str, value: Any, kind: Any) -> list[Any]:
+    with about(key):
+        if not (values := typed(list[kind], value)):
+            raise InputError("has no values, so nothing would run")
+    return list(values)
 
 
 def _check(settings: Mapping[str, Any]) -> None:
     Settings(**{key: settings[key] for key in ("seed", "stall", "mode") if key in settings})
-    if settings["sim"] not in ("verilator", "icarus"):
-        raise InputError(f"sim {settings['sim']!r}: give verilator or icarus")
     if "name" in settings and settings["name"] not in CORNERS:
         raise InputError(f"no corner is called {settings['name']!r}; use {', '.join(CORNERS)}")
     for key in _TYPES.keys() & settings.keys():

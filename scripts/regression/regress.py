@@ -34,8 +34,7 @@ def regress(
 ) -> Regression:
     """The options are those of `popcheck regress`. A run into the same `out` resumes."""
     started, folder = time.perf_counter(), OutFolder(out)
-    folder.remove(_RESULTS)
-    folder.claim(_RESULTS)
+    folder.clear(_RESULTS)
     if not timeout > 0:
         raise InputError(f"--timeout {timeout}: give more than 0 seconds")
     jobs = read_matrix(Path(matrix), sim)

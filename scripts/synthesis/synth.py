@@ -91,8 +91,7 @@ def synth(
     With `verify`, or with `data`, the netlist in `out/netlist` then runs in the bench.
     """
     family, folder = find_target(target), OutFolder(out)
-    folder.remove(_RESULTS)
-    folder.claim(_RESULTS)
+    folder.clear(_RESULTS)
     route = route and bool(family.devices)
     loaded = read_inputs(model, data, **choices).model
     hardware = only(Hardware, choices)

@@ -7,7 +7,7 @@ import numpy as np
 
 from popcheck.model.datatypes import BIPOLAR, TERNARY, Array, DataType
 from popcheck.model.errors import InputError
-from popcheck.model.files import reading
+from popcheck.model.files import read_npy
 from popcheck.model.layers import MatVec, Threshold
 from popcheck.model.synthetic import random_matvec
 from popcheck.tb.foreign.settings import Matrix
@@ -60,8 +60,6 @@ def _threshold(matrix: Matrix, values: Array, layer: MatVec) -> Threshold:
 
 
 def _read(path: Path) -> Array:
-    with reading(path, "a NumPy .npy"):
-        array: Array = np.lib.format.open_memmap(path, "r")
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"must hold numbers, got {array.dtype}")
-        return np.array(array)
+    if (array := read_npy(path)).dtype.kind not in "biuf":
+        raise InputError(f"{path}: must hold numbers, got {array.dtype}")
+    return array

@@ -1,30 +1,33 @@
 """`dut.toml`, checked for spelling and types. What it means for the design is settled elsewhere."""
 
 import glob
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Literal
 
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import known_keys, read_settings
+from popcheck.model.files import read_settings
+from popcheck.model.settings import between, parse
 
 Value = bool | int | float | str
-_Table = TypeVar("_Table")
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
-_LEAST = {"latency": 0}  # any other count is at least 1
-_MOST = 2**24
+
+
+class _Counts:
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is int:
+                between(0 if name == "latency" else 1, 2**24, **{name: value})
 
 
 @dataclass(frozen=True)
-class Reset:
+class Reset(_Counts):
     port: str | None = None
     active: Literal["low", "high"] | None = None
     cycles: int | None = None
 
 
 @dataclass(frozen=True)
-class Pins:
+class Pins(_Counts):
     """The ports of one stream, and how values lie in its data."""
 
     data: str | None = None
@@ -38,7 +41,7 @@ class Pins:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class Matrix(_Counts):
     rows: int | None = None
     columns: int | None = None
     pe: int | None = None
@@ -53,7 +56,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class Dut:
+class Dut(_Counts):
     top: str = ""
     sources: list[str] = field(default_factory=list)
     includes: list[str] = field(default_factory=list)
@@ -79,44 +82,10 @@ def read_dut(path: Path) -> Dut:
     """Paths in the result are still relative to the file's folder."""
     given = read_settings(path, "TOML")
     with about(path):
-        dut = _table(Dut, given)
+        dut = parse(Dut, given)
         if not dut.top or not dut.sources:
             raise InputError("needs `top` and `sources`; `popcheck draft` writes a file to edit")
         return dut
-
-
-def _table(kind: type[_Table], given: Mapping[str, Any]) -> _Table:
-    types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
-    values = {}
-    for key, value in known_keys(given, types).items():
-        with about(key):
-            values[key] = _checked(types[key], value)
-            if type(value) is int and not _LEAST.get(key, 1) <= value <= _MOST:
-                raise InputError(f"give a number from {_LEAST.get(key, 1)} to {_MOST}, got {value}")
-    return kind(**values)
-
-
-def _checked(kind: Any, value: Any) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
-    if type(None) in parts:
-        return _checked(parts[0], value)
-    if origin is list:
-        return [_checked(str, each) for each in (value if isinstance(value, list) else [value])]
-    if origin is Literal:
-        if value not in parts:
-            raise InputError(f"give {' or '.join(map(repr, parts))}, got {value!r}")
-        return value
-    if origin is dict or kind in (Reset, Pins, Matrix):
-        if not isinstance(value, dict):
-            raise InputError(f"must be a table, got {value!r}")
-        if origin is dict:
-            return {name: _checked(parts[1], each) for name, each in value.items()}
-        return _table(kind, value)
-    if type(value) not in (allowed := parts or (kind,)):
-        raise InputError(f"give {' or '.join(_KINDS[each] for each in allowed)}, got {value!r}")
-    if isinstance(value, str) and "\0" in value:
-        raise InputError(f"{value!r} holds a null character; remove it")
-    return value
 
 
 def find_files(folder: Path, patterns: list[str]) -> list[str]:

@@ -24,9 +24,9 @@ from popcheck.tb.foreign.settings import Dut, Matrix, Pins, Reset, read_dut
     [
         ({"sorces": []}, "unknown key 'sorces'; did you mean 'sources'"),
         ({"matrix": {"smid": 3}}, "matrix: unknown key 'smid'; did you mean 'simd'"),
-        ({"matrix": {"pe": "2"}}, "matrix: pe: give a whole number"),
-        ({"matrix": {"pe": 0}}, "pe: give a number from 1"),
-        ({"matrix": {"compare": "<"}}, "compare: give '>=' or '>'"),
+        ({"matrix": {"pe": "2"}}, "matrix: pe: must be a whole number"),
+        ({"matrix": {"pe": 0}}, "matrix: pe must be from 1"),
+        ({"matrix": {"compare": "<"}}, "compare: must be '>=' or '>'"),
         ({"reset": "rst"}, "reset: must be a table"),
         ({"top": None}, "needs `top` and `sources`"),
         ({"top": "mvu (); //"}, "is not a Verilog name"),

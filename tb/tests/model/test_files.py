@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from popcheck import InputError, load_model, load_network, save_network
 from popcheck.model import limits
-from popcheck.model.files import OutFolder, known_keys
+from popcheck.model.files import OutFolder, read_settings
+from popcheck.model.settings import known_keys
 from popcheck.model.storage import network_bytes
 from popcheck.tb.random_networks import random_network
 
@@ -134,3 +135,9 @@ def test_keys_match_in_any_case_and_a_misspelt_one_is_named():
         known_keys({"SMID": 2}, ["PE", "SIMD"])
     with pytest.raises(InputError, match="given twice"):
         known_keys({"pe": 1, "PE": 2}, ["PE"])
+
+
+def test_a_json_key_that_is_given_twice_is_not_lost(tmp_path):
+    (tmp_path / "f.json").write_text('{"MVAU_0": {"PE": 1, "SIMD": 2, "PE": 4}}')
+    with pytest.raises(InputError, match=r"f\.json: 'PE' is given twice"):
+        read_settings(tmp_path / "f.json")

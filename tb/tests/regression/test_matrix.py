@@ -41,7 +41,7 @@ def test_lists_multiply_out(read):
         ("[[network]]\nseeds = 2\nseed = 1", "not both"),
         ("[[network]]\nseed = true", "whole number"),
         ("[[network]]\nstall = 2", "0 to 0.95"),
-        ("[[network]]\nsim = 'xsim'", "verilator or icarus"),
+        ("[[network]]\nsim = 'xsim'", "'verilator' or 'icarus'"),
         ("[[mvtu]]\nrows = 1", "'columns' is missing"),
         ("[[mvtu]]\nrows = 1\ncolumns = 1\nweight_type = 'FLOAT'", "unknown type"),
         ("[[corner]]\nname = 'none'", "no corner"),
