@@ -1,6 +1,7 @@
 """Data sets: `.npz`, `.npy`, CSV, and folders of MNIST-style idx files."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import prod
@@ -60,9 +61,7 @@ def load_data(data: DataLike, split: Split = "test", network: Network | None = N
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path")
     if is_table(path):
-        table = read_table(path)
-        with about(path):
-            return _checked(*_split_table(table, network))
+        return open_table(path)(network)
     if path.is_dir():
         x, y = _read_idx_folder(path, split)
     elif path.suffix.lower() == ".npz":
@@ -76,6 +75,17 @@ def load_data(data: DataLike, split: Split = "test", network: Network | None = N
         raise InputError(f"{path}: give an .npz, an .npy, a .csv or a folder of idx files")
     with about(path):
         return _checked(x, y)
+
+
+def open_table(path: Path) -> Callable[[Network | None], Data]:
+    """Read a table once, for any network to take its inputs and labels from."""
+    table = read_table(path)
+
+    def split(network: Network | None) -> Data:
+        with about(path):
+            return _checked(*_split_table(table, network))
+
+    return split
 
 
 def is_table(path: Path) -> bool:
@@ -154,9 +164,9 @@ def _split_table(table: Table, network: Network | None) -> tuple[Array, Array | 
     if not found:
         return x, None
     classes = [name.lower() for name in network.classes] if network else []
-    cells = np.strings.lower(table.rows[:, found[0]])
+    cells = np.strings.lower(table.text(found[0]))
     if classes and np.isin(cells, np.array(classes, cells.dtype)).any():
-        return x, _positions(cells, classes)
+        return x, positions(cells, classes)
     return x, table.numbers(found[0])
 
 
@@ -165,10 +175,11 @@ def _named_column(table: Table, column: Column) -> Array:
         raise InputError(f"has no column {column.name!r}, which the model takes; check the header")
     if not column.categories:
         return table.numbers(at)
-    return _positions(np.strings.lower(table.rows[:, at]), [c.lower() for c in column.categories])
+    return positions(np.strings.lower(table.text(at)), [c.lower() for c in column.categories])
 
 
-def _positions(cells: Array, names: list[str]) -> Array:
+def positions(cells: Iterable[str], names: list[str]) -> Array:
+    """Where each cell stands in `names`, or -1."""
     position = {name: at for at, name in enumerate(names)}
     return np.array([position.get(cell, -1) for cell in cells])
 

@@ -28,3 +28,17 @@ def random_matvec(
     at_most(out_type.bits, limits.THRESHOLD_BITS, "output bits", "use fewer, or raw sums")
     values = layer.sums(in_type.random(rng, (out_type.steps, columns))).T
     return replace(layer, threshold=Threshold(values, layer.sum_type, out_type))
+
+
+def named_matvec(
+    seed: int,
+    rows: int,
+    columns: int,
+    weight_type: str = "BIPOLAR",
+    input_type: str = "BIPOLAR",
+    output_type: str | None = "BIPOLAR",
+) -> MatVec:
+    """`random_matvec`, with the types as users spell them. RAW stands for no thresholds."""
+    types = DataType.parse(weight_type), DataType.parse(input_type)
+    out = DataType.parse(output_type) if output_type and output_type.upper() != "RAW" else None
+    return random_matvec(np.random.default_rng(abs(seed)), rows, columns, *types, out)

@@ -6,7 +6,9 @@ import lzma
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ _TRUTH = {"true": "1", "false": "0"}
 @dataclass(frozen=True, eq=False)
 class Table:
     names: tuple[str, ...]  # empty where there is no header
-    rows: Array  # of text
+    rows: Array  # of Python's strings, as they stand in the file
     lines: tuple[int, ...]  # where each row stands in the file
     separator: str
 
@@ -36,14 +38,18 @@ class Table:
             raise InputError(f"has {len(found)} columns named {name!r}; rename all but one")
         return found[0] if found else None
 
+    def text(self, column: int) -> Array:
+        return np.strings.strip(self.rows[:, column].astype(np.dtypes.StringDType()))
+
     def numbers(self, column: int) -> Array:
         """A column as float64. Unless commas separate the cells, one may be the decimal mark."""
-        cells = self.rows[:, column]
-        try:
-            return cells.astype(np.float64)
-        except ValueError:
-            comma = self.separator != "," and not np.any(np.strings.find(cells, ".") >= 0)
-            values = [_number(cell, comma) for cell in cells]
+        if self._plain_numbers is not None:
+            return self._plain_numbers[:, column]
+        with suppress(ValueError):
+            return self.rows[:, column].astype(np.float64)
+        cells = self.text(column).tolist()
+        comma = self.separator != "," and not any("." in cell for cell in cells)
+        values = [_number(cell, comma) for cell in cells]
         marked = [cell for cell in cells if "," in cell]
         if self.separator != ";" and marked and all(re.fullmatch(_THOUSANDS, c) for c in marked):
             raise InputError(f"{marked[0]!r} could have decimals or thousands; remove the comma")
@@ -55,6 +61,13 @@ class Table:
                 "correct it or remove the row"
             )
         return np.array(values)
+
+    @cached_property
+    def _plain_numbers(self) -> Array | None:
+        """Row by row is several times faster than column by column."""
+        with suppress(ValueError):
+            return self.rows.astype(np.float64)
+        return None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -93,15 +106,16 @@ def _parse(text: list[str]) -> Table:
     for line, row in rows:
         if len(row) < width or _filled(row) > width:
             raise InputError(f"line {line} has {_filled(row)} cells, not {width}; correct it")
-    cells = np.strings.strip(np.array([row[:width] for _, row in rows], np.dtypes.StringDType()))
-    cells, lines = cells[:, np.any(cells != "", axis=0)], tuple(line for line, _ in rows)
+    cells, lines = np.array([row[:width] for _, row in rows], object), tuple(n for n, _ in rows)
+    if not all(used := [any(map(str.strip, column)) for column in cells.T]):
+        cells = cells.compress(used, axis=1)
     if not _has_header(cells, lines[0]):
         return Table((), cells, lines, separator)
     if len(cells) == 1:
         raise InputError("holds a header and no rows; check that the data was saved")
-    first = int(cells[0, 0] in ("", "Unnamed: 0"))
-    names = tuple(cells[0, first:])
-    return Table(names, cells[1:, first:], lines[1:], separator)
+    names = tuple(map(str.strip, cells[0]))
+    first = int(names[0] in ("", "Unnamed: 0"))
+    return Table(names[first:], cells[1:, first:], lines[1:], separator)
 
 
 def _usual_width(lines: list[str], separator: str) -> int:
@@ -132,6 +146,8 @@ def _has_header(cells: Array, line: int) -> bool:
 
 def _number(cell: str, decimal_comma: bool = True) -> float | None:
     try:
-        return float(_TRUTH.get(cell.lower(), cell.replace(",", ".") if decimal_comma else cell))
+        return float(
+            _TRUTH.get(cell.strip().lower(), cell.replace(",", ".") if decimal_comma else cell)
+        )
     except ValueError:
         return None

@@ -43,8 +43,6 @@ def draft(**options: Any) -> bool:
 
 
 def mvtu(**options: Any) -> bool:
-    if options.get("output_type", "").upper() == "RAW":
-        options["output_type"] = None
     return _show(popcheck.verify_mvtu(progress=True, **options), options["out"])
 
 

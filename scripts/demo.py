@@ -6,8 +6,9 @@ from typing import Any
 from popcheck.model.files import OutFolder, npz_bytes
 from popcheck.model.importers import load_model
 from popcheck.model.storage import network_bytes
+from popcheck.scripts.outputs import cleared
 from popcheck.scripts.report import Report
-from popcheck.scripts.verify import cleared, verify
+from popcheck.scripts.verify import verify
 from popcheck.tb.runs import Mode
 
 

@@ -15,16 +15,10 @@ from popcheck.model.files import OutFolder
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.scripts import tools
-from popcheck.scripts.inputs import Reading, read_inputs
-from popcheck.scripts.report import Report
-from popcheck.scripts.verify import (
-    cleared,
-    make_report,
-    progress_bar,
-    publish,
-    replay_command,
-    with_stimulus,
-)
+from popcheck.scripts.inputs import Reading, read_inputs, with_stimulus
+from popcheck.scripts.outputs import cleared, publish, replay_command
+from popcheck.scripts.report import Report, make_report
+from popcheck.scripts.verify import progress_bar
 from popcheck.tb.foreign.bench import adapt, copy_memories, explained
 from popcheck.tb.foreign.draft import draft_text
 from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, elaborate, literal

@@ -5,15 +5,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, cast
 
-from popcheck.model.data import Data, DataLike, is_table, load_data
+import numpy as np
+
+from popcheck.model.data import Data, DataLike, is_table, load_data, open_table
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.files import read_settings
 from popcheck.model.importers import load_model
+from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.rtl.generate.design import DEFAULT_TOP, Design, Options, plan
 from popcheck.rtl.generate.folder import Recipe
 from popcheck.rtl.generate.folding import read_folds
+from popcheck.tb.stations import Station
+from popcheck.tb.stimulus import random_frames
+
+_OWN_FRAMES, _OWN_CYCLES = 256, 100_000
 
 
 class Reading(TypedDict, total=False):
@@ -68,17 +75,28 @@ def read_inputs(model: object, data: DataLike | None, **choices: Unpack[Choices]
         raise InputError(f"--limit {limit}: give 1 or more")
     if data is None:
         return Inputs(load_model(model, None, kind))
-    # Telling a table's labels from its inputs takes the model, but a graph's input type can take
-    # the data. So a graph sees the table read by its header alone.
-    tabular = isinstance(data, str | Path) and is_table(Path(data))
-    graph = label(model, "").lower().endswith(".onnx")
-    given = None if tabular and not graph else load_data(data).scaled(scale)
-    loaded = load_model(model, given.x if given else None, kind)
-    if tabular or not given:
-        given = load_data(data, network=loaded.network).scaled(scale)
+    if isinstance(data, str | Path) and is_table(Path(data)):
+        loaded, given = _with_table(model, Path(data), scale, kind)
+    else:
+        given = load_data(data).scaled(scale)
+        loaded = load_model(model, given.x, kind)
     with about(label(data, "the data")):
         given = given.fitted(loaded.network, limit)
         return Inputs(loaded, given, loaded.network.encode(given.x))
+
+
+def _with_table(
+    model: object, path: Path, scale: str | float | None, kind: str | None
+) -> tuple[Model, Data]:
+    """Telling labels from inputs takes the model, but a graph or a module can take the data."""
+    split = open_table(path)
+    stored = isinstance(model, str | Path) and not str(model).lower().endswith(".onnx")
+    by_header = None if stored or isinstance(model, Model | Network) else split(None).scaled(scale)
+    loaded = load_model(model, by_header.x if by_header else None, kind)
+    given = split(loaded.network).scaled(scale)
+    if by_header and loaded.input_type and by_header.x.shape != given.x.shape:
+        loaded = load_model(model, given.x, kind)  # the labels had a say in the input's type
+    return loaded, given
 
 
 def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
@@ -100,3 +118,16 @@ def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
 def design_from(model: Model, recipe: Recipe) -> Design:
     with about(model.name):
         return plan(model.network.with_argmax() if recipe.argmax else model.network, recipe.options)
+
+
+def with_stimulus(inputs: Inputs, design: Design | Station, seed: int, limit: int | None) -> Inputs:
+    """Make inputs where the user gave none: in the source's units if there is one to compare."""
+    if inputs.frames is not None:
+        return inputs
+    model, rng = inputs.model, np.random.default_rng(seed)
+    count = limit or max(8, min(_OWN_FRAMES, _OWN_CYCLES // design.cycles))
+    if not model.sources:
+        kind, size = design.network.in_type, design.network.sizes[0]
+        return replace(inputs, frames=random_frames(kind, size, count, rng))
+    x = model.sources[0].sample(model.network, rng, count)
+    return Inputs(model, Data(x), model.network.encode(x))

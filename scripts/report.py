@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from popcheck.model.data import range_warning
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.layers import MatVec
+from popcheck.model.sources import Agreement
 from popcheck.rtl.generate.design import Design
+from popcheck.scripts.inputs import Inputs
 from popcheck.tb.runs import Outcome
+from popcheck.tb.stations import Station
 from popcheck.tb.trace import Failure
+from popcheck.tb.verification import Result, Settings
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,74 @@ class Report:
         if self.first_failure:
             del stored["first_failure"]["around"]
         return json.dumps(stored, indent=2) + "\n"
+
+
+def make_report(
+    inputs: Inputs,
+    design: Design | Station,
+    result: Result,
+    settings: Settings,
+    sim: str,
+    warn: bool,
+) -> Report:
+    model, data, frames = inputs.model, inputs.data, inputs.frames
+    assert frames is not None
+    agreements: dict[str, Agreement] = {
+        source.name: source.compare(model.network, data.x) for source in model.sources if data
+    }
+    outputs = result.outputs if result.outputs is not None else design.network.run(frames[:0])
+    scores, labels = design.network.decode(outputs)
+    accuracies = {}
+    if data and data.y is not None:
+        accuracies = {name: accuracy(each.labels, data.y) for name, each in agreements.items()}
+        # With no mismatch the pins have been shown to equal the model, so it need not run again.
+        ours = model.network.decode(model.network.run(frames))[1] if result.mismatches else labels
+        accuracies |= {"model": accuracy(ours, data.y), "RTL": accuracy(labels, data.y)}
+    failure = result.failure
+    for name, each in agreements.items():
+        if each.mismatches and not failure:
+            at = each.first
+            place = (at.layer, at.frame, at.channel, None, at.expected, at.actual) if at else ()
+            failure = replace(Failure("source_mismatch", *place), run=name)
+    warning = range_warning(model.network, data.x) if data and warn else None
+    rows = layer_rows(design, result.timing) if isinstance(design, Design) else []
+    rate = result.timing.cycles_per_frame
+    return Report(
+        passed=not failure and not result.mismatches,
+        model=model.name,
+        simulator=sim,
+        mode=settings.mode,
+        seed=settings.seed,
+        checks=(*result.checks, *["source_mismatch"] * bool(agreements)),
+        frames=len(frames),
+        cycles=result.cycles,
+        sim_seconds=result.seconds,
+        mismatches=result.mismatches,
+        source_mismatches=sum(each.mismatches for each in agreements.values()),
+        source_ties=sum(each.ties for each in agreements.values()),
+        accuracy=accuracies.get("RTL"),
+        accuracies=accuracies,
+        cycles_per_frame=rate,
+        predicted_cycles_per_frame=design.cycles,
+        latency_cycles=result.latency,
+        lane_use=lane_use(design, rate) if isinstance(design, Design) else None,
+        bottleneck=max(rows, key=lambda row: row.cycles).name if rows else None,
+        layers=rows,
+        handshakes=result.handshakes,
+        runs=[
+            {"name": name, "frames": o.frames, "cycles": o.cycles, "seconds": o.seconds}
+            | {"failure": str(o.failure) if o.failure else None}
+            for name, o in result.runs
+        ],
+        warnings=[warning] if warning else [],
+        first_failure=failure,
+        replay=None,
+        coverage=result.coverage,
+        scores=scores,
+        labels=labels,
+        truth=data.y if data else None,
+        classes=model.network.classes,
+    )
 
 
 def accuracy(labels: Ints, truth: Ints) -> float:

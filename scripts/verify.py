@@ -1,49 +1,35 @@
 """`verify`: does the source equal the model, and the model the RTL?"""
 
-import shlex
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
-from popcheck.model.data import Data, DataLike, range_warning
-from popcheck.model.datatypes import DataType
+from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, npz_bytes
+from popcheck.model.files import OutFolder
 from popcheck.model.network import Network
-from popcheck.model.sources import Agreement, Model
-from popcheck.model.storage import network_bytes
-from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.design import Design
+from popcheck.model.sources import Model
+from popcheck.model.synthetic import named_matvec
 from popcheck.rtl.generate.folder import folder_files, read_recipe
-from popcheck.rtl.generate.folding import folds_json
 from popcheck.scripts import tools
-from popcheck.scripts.html_report import html_page
 from popcheck.scripts.inputs import (
     Choices,
-    Inputs,
     choose_recipe,
     design_from,
     read_inputs,
     refuse_hardware,
+    with_stimulus,
 )
-from popcheck.scripts.junit import junit_xml
-from popcheck.scripts.report import Report, accuracy, lane_use, layer_rows
+from popcheck.scripts.outputs import cleared, publish, replay_command
+from popcheck.scripts.report import Report, make_report
 from popcheck.tb.jobs import Progress
 from popcheck.tb.own_rtl import verify_folder
 from popcheck.tb.runs import Mode
-from popcheck.tb.stations import Station
-from popcheck.tb.stimulus import random_frames
-from popcheck.tb.trace import Failure
-from popcheck.tb.verification import Result, Settings
-
-RESULTS = ("report.json", "outputs.npz", "junit.xml", "report.html", "waves.fst")
-_OWN_FRAMES, _OWN_CYCLES = 256, 100_000
+from popcheck.tb.verification import Settings
 
 
 def verify(
@@ -116,38 +102,12 @@ def verify_mvtu(
     mode: Mode = "lockstep",
     **options: Any,
 ) -> Report:
-    """Verify a bare MVTU with random weights. With no `output_type` it gives raw sums."""
-    types = DataType.parse(weight_type), DataType.parse(input_type)
-    out_type = DataType.parse(output_type) if output_type else None
-    layer = random_matvec(np.random.default_rng(abs(seed)), rows, columns, *types, out_type)
+    """Verify a bare MVTU with random weights. An `output_type` of None or RAW gives raw sums."""
+    layer = named_matvec(seed, rows, columns, weight_type, input_type, output_type)
     memory = "external" if streamed else "internal_embedded"
     folding = {"MVAU_0": {"PE": pe, "SIMD": simd, "mem_mode": memory, "pipeline": pipeline}}
     model = Model(Network((layer,)), f"MVTU {rows}x{columns}")
     return verify(model, folding=folding, seed=seed, mode=mode, **options)
-
-
-def cleared(out: Path | str | None, waves: bool = False) -> OutFolder | None:
-    """The folder without an earlier verdict, which must not outlive a run that does not finish."""
-    if out is None:
-        if waves:
-            raise InputError("waves need a folder to go to; give `out`")
-        return None
-    folder = OutFolder(out)
-    folder.clear(RESULTS)
-    return folder
-
-
-def with_stimulus(inputs: Inputs, design: Design | Station, seed: int, limit: int | None) -> Inputs:
-    """Make inputs where the user gave none: in the source's units if there is one to compare."""
-    if inputs.frames is not None:
-        return inputs
-    model, rng = inputs.model, np.random.default_rng(seed)
-    count = limit or max(8, min(_OWN_FRAMES, _OWN_CYCLES // design.cycles))
-    if not model.sources:
-        kind, size = design.network.in_type, design.network.sizes[0]
-        return replace(inputs, frames=random_frames(kind, size, count, rng))
-    x = model.sources[0].sample(model.network, rng, count)
-    return Inputs(model, Data(x), model.network.encode(x))
 
 
 @contextmanager
@@ -162,112 +122,3 @@ def progress_bar(wanted: bool) -> Iterator[Progress | None]:
     pause = 1 if sys.stderr.isatty() else 10  # a log keeps every update
     with tqdm(total=1.0, bar_format=shape, delay=2, mininterval=pause, leave=False) as bar:
         yield lambda done: bar.update(done - bar.n)
-
-
-def make_report(
-    inputs: Inputs,
-    design: Design | Station,
-    result: Result,
-    settings: Settings,
-    sim: str,
-    warn: bool,
-) -> Report:
-    model, data, frames = inputs.model, inputs.data, inputs.frames
-    assert frames is not None
-    agreements: dict[str, Agreement] = {
-        source.name: source.compare(model.network, data.x) for source in model.sources if data
-    }
-    outputs = result.outputs if result.outputs is not None else design.network.run(frames[:0])
-    scores, labels = design.network.decode(outputs)
-    accuracies = {}
-    if data and data.y is not None:
-        accuracies = {name: accuracy(each.labels, data.y) for name, each in agreements.items()}
-        # With no mismatch the pins have been shown to equal the model, so it need not run again.
-        ours = model.network.decode(model.network.run(frames))[1] if result.mismatches else labels
-        accuracies |= {"model": accuracy(ours, data.y), "RTL": accuracy(labels, data.y)}
-    failure = result.failure
-    for name, each in agreements.items():
-        if each.mismatches and not failure:
-            at = each.first
-            place = (at.layer, at.frame, at.channel, None, at.expected, at.actual) if at else ()
-            failure = replace(Failure("source_mismatch", *place), run=name)
-    warning = range_warning(model.network, data.x) if data and warn else None
-    rows = layer_rows(design, result.timing) if isinstance(design, Design) else []
-    rate = result.timing.cycles_per_frame
-    return Report(
-        passed=not failure and not result.mismatches,
-        model=model.name,
-        simulator=sim,
-        mode=settings.mode,
-        seed=settings.seed,
-        checks=(*result.checks, *["source_mismatch"] * bool(agreements)),
-        frames=len(frames),
-        cycles=result.cycles,
-        sim_seconds=result.seconds,
-        mismatches=result.mismatches,
-        source_mismatches=sum(each.mismatches for each in agreements.values()),
-        source_ties=sum(each.ties for each in agreements.values()),
-        accuracy=accuracies.get("RTL"),
-        accuracies=accuracies,
-        cycles_per_frame=rate,
-        predicted_cycles_per_frame=design.cycles,
-        latency_cycles=result.latency,
-        lane_use=lane_use(design, rate) if isinstance(design, Design) else None,
-        bottleneck=max(rows, key=lambda row: row.cycles).name if rows else None,
-        layers=rows,
-        handshakes=result.handshakes,
-        runs=[
-            {"name": name, "frames": o.frames, "cycles": o.cycles, "seconds": o.seconds}
-            | {"failure": str(o.failure) if o.failure else None}
-            for name, o in result.runs
-        ],
-        warnings=[warning] if warning else [],
-        first_failure=failure,
-        replay=None,
-        coverage=result.coverage,
-        scores=scores,
-        labels=labels,
-        truth=data.y if data else None,
-        classes=model.network.classes,
-    )
-
-
-def publish(report: Report, folder: OutFolder | None, waves: bytes | None = None) -> None:
-    if folder:
-        files: dict[str, bytes | str] = {"waves.fst": waves} if waves else {}
-        files["outputs.npz"] = npz_bytes({"scores": report.scores, "labels": report.labels})
-        files |= {"junit.xml": junit_xml(report), "report.html": html_page(report)}
-        # The verdict goes last, so that it never stands without the rest.
-        folder.write(files | {"report.json": report.to_json()})
-
-
-def replay_command(
-    model: object,
-    data: DataLike | None,
-    inputs: Inputs,
-    design: Design | None,
-    folder: OutFolder,
-    options: Mapping[str, Any],
-) -> str:
-    """The command that repeats this run with waves. What was given as an object is saved for it."""
-    saved: dict[str, bytes | str] = {}
-    given = dict(options)
-
-    def save(name: str, content: bytes | str) -> Path:
-        saved[f"replay/{name}"] = content
-        return folder.path / "replay" / name
-
-    if not isinstance(model, str | Path | None):
-        model = save("network.npz", network_bytes(inputs.model.network))
-        given["input_type"] = None
-        data = inputs.data.x if inputs.data and not isinstance(data, str | Path) else data
-    if data is not None and not isinstance(data, str | Path) and inputs.data:
-        data, given["input_scale"] = save("data.npz", npz_bytes({"x": inputs.data.x})), None
-    if design and isinstance(given.get("folding"), Mapping):
-        given["folding"] = save("folding.json", folds_json(design.options.folds))
-    folder.write(saved)
-    words = ["popcheck", "verify", *([] if model is None else [str(model)])]
-    for name, value in {"data": data, **given, "out": folder.path, "waves": True}.items():
-        if value is not None and value is not False:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from popcheck.model.data import LABEL_NAMES, DataLike, is_table, load_data
+from popcheck.model.data import LABEL_NAMES, DataLike, is_table, load_data, positions
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.files import npz_bytes
@@ -134,12 +134,12 @@ def _column(table: Table, name: str, train: Ints) -> tuple[Array, Column]:
     try:
         values = table.numbers(at)
     except InputError:
-        cells = np.strings.lower(table.rows[:, at]).tolist()
+        cells = np.strings.lower(table.text(at)).tolist()
         if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2:
             raise
         common = Counter(cells[row] for row in train).most_common(_CATEGORIES)
-        number = {text: index for index, (text, _) in enumerate(common)}
-        return np.array([number.get(cell, -1) for cell in cells]), Column(name, tuple(number))
+        categories = [text for text, _ in common]
+        return positions(cells, categories), Column(name, tuple(categories))
     if not (fits := np.abs(values) <= np.finfo(np.float32).max).all():
         line = table.lines[fits.argmin()]
         raise InputError(f"line {line}, column {name!r}: is NaN or too large; correct or remove it")
@@ -148,7 +148,7 @@ def _column(table: Table, name: str, train: Ints) -> tuple[Array, Column]:
 
 def _labels(table: Table, at: int) -> tuple[Ints, tuple[str, ...]]:
     """Labels that count from 0 are the classes. Any others are names, in sorted order."""
-    cells = np.strings.lower(table.rows[:, at])
+    cells = np.strings.lower(table.text(at))
     if (empty := cells == "").any():
         raise InputError(
             f"line {table.lines[empty.argmax()]} has no label; add it or remove the row"
@@ -158,4 +158,4 @@ def _labels(table: Table, at: int) -> tuple[Ints, tuple[str, ...]]:
         numbers = table.numbers(at)
         if np.array_equal(np.unique(numbers), np.arange(len(np.unique(numbers)))):
             return numbers.astype(np.int64), ()
-    return y, tuple(table.rows[first, at].tolist())
+    return y, tuple(table.text(at)[first].tolist())

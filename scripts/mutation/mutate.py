@@ -10,7 +10,7 @@ from popcheck.model.files import OutFolder
 from popcheck.model.settings import known_keys
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
-from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs
+from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs, with_stimulus
 from popcheck.scripts.mutation.memory_campaign import memory_campaign
 from popcheck.scripts.mutation.rtl_campaign import corner_trials, known_reasons, rtl_campaign
 from popcheck.scripts.mutation.rtl_faults import Mutant, all_mutants, sample
@@ -19,7 +19,6 @@ from popcheck.scripts.mutation.verdicts import Score
 from popcheck.scripts.regression.corners import CORNERS
 from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.pool import open_pool
-from popcheck.scripts.verify import with_stimulus
 
 
 def mutate(

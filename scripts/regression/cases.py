@@ -1,6 +1,5 @@
 """Turn a job into the files and options of one `popcheck verify`, which is also its replay."""
 
-import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from popcheck.model.datatypes import DataType
 from popcheck.model.files import OutFolder, npz_bytes
 from popcheck.model.network import Network
 from popcheck.model.storage import network_bytes
-from popcheck.model.synthetic import random_matvec
+from popcheck.model.synthetic import named_matvec
 from popcheck.rtl.generate.design import Options
 from popcheck.rtl.generate.folding import Fold, folds_json
+from popcheck.scripts.outputs import verify_command
 from popcheck.scripts.regression.corners import corner
 from popcheck.scripts.regression.matrix import BENCH, HARDWARE, Job
 from popcheck.tb.random_networks import random_network
@@ -40,12 +37,7 @@ class Case:
 
     def command(self, folder: Path) -> str:
         """The replay with waves, once the files are in `folder`."""
-        options = self.placed(folder) | {"out": folder / "out", "waves": True}
-        words = ["popcheck", "verify", str(options.pop("model"))]
-        for name, value in options.items():
-            if value is not False:
-                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return shlex.join(words)
+        return verify_command(self.placed(folder), folder / "out")
 
 
 def make_case(job: Job) -> Case:
@@ -71,16 +63,7 @@ def make_case(job: Job) -> Case:
 
 
 def _mvtu(settings: Mapping[str, Any]) -> tuple[Network, Options]:
-    weights, inputs, out = (
-        settings.get(f"{side}_type", "BIPOLAR") for side in ("weight", "input", "output")
-    )
-    layer = random_matvec(
-        np.random.default_rng(settings["seed"]),
-        settings["rows"],
-        settings["columns"],
-        DataType.parse(weights),
-        DataType.parse(inputs),
-        None if out.upper() == "RAW" else DataType.parse(out),
-    )
+    types = {key: value for key, value in settings.items() if key.endswith("_type")}
+    layer = named_matvec(settings["seed"], settings["rows"], settings["columns"], **types)
     fold = Fold(**{key: value for key, value in settings.items() if key in Fold.__annotations__})
     return Network((layer,)), Options(folds={0: fold})

@@ -7,9 +7,9 @@ from popcheck.model.datatypes import Array
 from popcheck.model.files import npz_bytes
 from popcheck.model.network import Network
 from popcheck.model.storage import network_bytes
-from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs
+from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs, with_stimulus
 from popcheck.scripts.regression.cases import Case
-from popcheck.scripts.verify import verify, with_stimulus
+from popcheck.scripts.verify import verify
 from popcheck.tb.trace import Failure
 
 _MOST_TRIES = 100

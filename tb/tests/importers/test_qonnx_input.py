@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from popcheck.model.errors import InputError
 from popcheck.model.importers.qonnx import import_qonnx
 from popcheck.model.storage import network_bytes
+from popcheck.scripts.inputs import read_inputs
 from popcheck.tb.random_graphs import Chain, import_graph, random_graph
 
 FLOATS = np.random.default_rng(0).normal(size=(4, 4))
@@ -276,3 +277,13 @@ def test_a_file_with_a_changed_byte_is_imported_or_refused(files, seed):
 
     with contextlib.suppress(InputError):
         import_qonnx(path)
+
+
+@pytest.mark.parametrize("text", ["-1,1,0\n1,-1,1\n", "a,b,digit\n-1,1,0\n1,-1,1\n"])
+def test_labels_in_a_table_have_no_say_in_the_inputs_type(tmp_path, text):
+    onnx.save(dense().model(), tmp_path / "net.onnx")
+    (tmp_path / "data.csv").write_text(text)
+
+    inputs = read_inputs(tmp_path / "net.onnx", tmp_path / "data.csv")
+
+    assert (inputs.model.input_type, inputs.frames.shape) == ("BIPOLAR", (2, 2))
