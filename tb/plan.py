@@ -53,6 +53,7 @@ def protocol_runs(top: Station, mode: Mode, seed: int) -> list[Run]:
     )
     few = replace(many, frames=_random(top, max(3, count // 4), seed))
     flood = _random(top, 64 + 8 * len(top.links), seed)
+    shuffled = replace(many, name="changing weights", source_stall=0.2, shuffle=top.shuffle)
     return [
         replace(many, name="latency", frames=_random(top, 1, seed)),
         replace(many, name="full rate"),
@@ -67,6 +68,7 @@ def protocol_runs(top: Station, mode: Mode, seed: int) -> list[Run]:
             cuts=_cuts(top, span, 4, seed),
         ),
         Run("full buffers", 0, flood, (), hold=3 * top.latency, cover=(BUFFERS,), until=BUFFERS),
+        *[shuffled] * bool(top.shuffle),
     ]
 
 

@@ -16,7 +16,7 @@ from popcheck.tb.harness import block_cycles
 from popcheck.tb.samplers import Block, Burst, Trace
 from popcheck.tb.scoreboard import LinkBoard, ProbeBoard
 from popcheck.tb.snapshot import link_snapshot
-from popcheck.tb.stations import Station, Weights
+from popcheck.tb.stations import Shuffle, Station, Weights
 from popcheck.tb.stimulus import Pattern, with_random_padding
 from popcheck.tb.trace import Failure, earliest
 
@@ -47,6 +47,7 @@ class Run:
     first_frame: int = 0
     outputs: Path | None = None  # an `.npy` that takes the frames read from the pins
     waves: range = range(0)  # the cycles to dump; the run ends after them
+    shuffle: Shuffle | None = None
     fail_fast: bool = False  # if it fails, its simulator skips the later runs
 
 
@@ -105,7 +106,8 @@ class _Attempt:
             for link, name in zip(station.links, names, strict=True)
         ]
         self.probes = [ProbeBoard(p, station.network.repeats(p.depth)) for p in station.probes]
-        self.supply = [self.links[0].owed, *(port.beats[:0] for port in station.weights)]
+        self.weights = (run.shuffle.weights,) if run.shuffle else station.weights
+        self.supply = [self.links[0].owed, *(port.beats[:0] for port in self.weights)]
         self.batches = (b for frames in run.frames for b in station.network.batches(frames))
         self.fed, self.exhausted = 0, False
         self.received, self.wanted = self.links[-1].owed, self.links[-1].owed
@@ -183,6 +185,8 @@ class _Attempt:
         packed = {(board.link.depth, board.link.stream): list[Beats]() for board in boards}
         for frames in batches:
             activations = self.station.network.activations(frames)
+            if self.run.shuffle:
+                activations[0] = self.run.shuffle.inputs(frames, self.fed)
             for (depth, stream), beats in packed.items():
                 beats.append(stream.pack(activations[depth]))
             for probe in [] if failed else self.probes:
@@ -208,7 +212,7 @@ class _Attempt:
         start, waves = self.outcome.cycles, self.run.waves
         if start < waves.start:
             cycles = cycles if reset else min(cycles, waves.start - start)
-        for at, port in enumerate(self.station.weights, 1):
+        for at, port in enumerate(self.weights, 1):
             self.supply[at] = self._more_weights(self.supply[at], port, cycles)
         offers = [pattern.take(cycles) for pattern in self.offers]
         ready = self.ready.take(cycles) | draining

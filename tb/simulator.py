@@ -161,7 +161,8 @@ def _programs(builds: Path) -> list[Path]:
 def _prune(builds: Path) -> None:
     with suppress(FileNotFoundError):  # another process is pruning too
         for old in sorted(_programs(builds), key=lambda path: path.stat().st_mtime)[:-_KEPT_BUILDS]:
-            old.unlink()
+            for path in builds.glob(f"{old.name}*"):  # and its lock, and any note of a pass
+                path.unlink()
 
 
 def _common(sources: Sources) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from popcheck.model.datatypes import Ints
 from popcheck.model.layers import MatVec
 from popcheck.model.network import Network
 from popcheck.rtl.generate import verilog
@@ -53,6 +54,24 @@ class Weights:
 
 
 @dataclass(frozen=True, eq=False)
+class Shuffle:
+    """Every second vector has its columns in another order, in its inputs and its weights alike.
+
+    The sums stay the same, but only in a design that takes each vector's weights from the stream.
+    """
+
+    order: Ints
+    weights: Weights  # for two vectors
+
+    def inputs(self, frames: Ints, earlier: int) -> Ints:
+        """What to send for `frames`, which follow `earlier` others."""
+        vectors = frames.reshape(-1, len(self.order)).copy()
+        second = vectors[(earlier * len(vectors) // len(frames) + 1) % 2 :: 2]
+        second[:] = second[:, self.order]
+        return vectors.reshape(frames.shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Station:
     module: str
     network: Network
@@ -66,6 +85,7 @@ class Station:
     reset_cycles: int = 1  # the shortest reset that the module must accept
     timed: bool = False  # every cycle takes time, for RTL that has `#` delays
     listen: int = 0  # more cycles to wait for a surplus beat
+    shuffle: Shuffle | None = None  # for a run in which the weights change
 
 
 def top_station(design: Design, weights: Mapping[int, Weights], probed: bool = True) -> Station:

@@ -4,6 +4,8 @@ Each shape that a design uses is simulated on its own, from the design's files, 
 PE with streamed weights. A pass is remembered under the hash of those files.
 """
 
+import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -37,15 +39,24 @@ class Shape:
     pipeline: int = 0
 
 
-def tree_shapes(design: Design) -> dict[Shape, str]:
-    """Each shape, with the first layer that uses it."""
-    shapes: dict[Shape, str] = {}
+def tree_shapes(design: Design) -> dict[str, Shape]:
+    """By layer."""
+    shapes = {}
     for index, layer in matrices(design.network).items():
         fold = design.options.folds[index]
         if layer.xnor and fold.simd >= _LEAST_LANES:
-            shape = Shape(fold.simd, fold.shares(layer), fold.pipeline)
-            shapes.setdefault(shape, design.layers[index].name)
+            shapes[design.layers[index].name] = Shape(fold.simd, fold.shares(layer), fold.pipeline)
     return shapes
+
+
+def _as_edited(shape: Shape, layer_file: str) -> Shape:
+    """`SHARE` and `PIPELINE` change no port, so they can be edited in a layer's file."""
+    text, found = re.sub(r"//.*|/\*[\s\S]*?\*/", "", layer_file), []
+    for name in ("SHARE", "PIPELINE"):
+        if not (number := re.search(rf"\.\s*{name}\s*\(\s*(?:\d*'d|1'b)?(\d+)\s*\)", text)):
+            raise CompileError(f"{name} is not a plain number in the layer's file")
+        found.append(int(number[1]))
+    return Shape(shape.lanes, bool(found[0] & 1), found[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +109,16 @@ def check_trees(
     simulator: Simulator,
     coverage: Path | None = None,
 ) -> Failure | None:
-    stations = [tree_station(shape, name) for shape, name in tree_shapes(design).items()]
-    if not stations:
+    top, shapes = design.options.top, dict[Shape, str]()  # each with the first layer that has it
+    for name, shape in tree_shapes(design).items():
+        texts = [text for path, text in sources.files.items() if path.endswith(f"/{top}_{name}.sv")]
+        try:
+            shapes.setdefault(_as_edited(shape, "".join(map(os.fsdecode, texts))), name)
+        except CompileError as error:
+            return Failure("compile", name, expected="a tree of known shape", actual=str(error))
+    if not (stations := [tree_station(shape, name) for shape, name in shapes.items()]):
         return None
-    generated = [
-        f"{design.options.top}{end}.sv" for end in ("", *(f"_{u.name}" for u in design.layers))
-    ]
+    generated = [f"{top}{end}.sv" for end in ("", *(f"_{unit.name}" for unit in design.layers))]
     files = {path: text for path, text in sources.files.items() if Path(path).name not in generated}
     sources = replace(sources, files=files | harness_files(stations), optimise=False)
     passed = cached_path(simulator, sources).with_suffix(".passed")

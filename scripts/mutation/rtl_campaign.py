@@ -36,14 +36,14 @@ def corner_trials(names: Iterable[str], sim: str, seed: int) -> list[Trial]:
         if tree_shapes(design):
             trials.append(replace(trial, trees=True))
         # The layers of a design with several trees are only there to carry them.
-        if len(tree_shapes(design)) <= 1:
+        if len(set(tree_shapes(design).values())) <= 1:
             trials.append(trial)
     return sorted(trials, key=_cost)
 
 
 def _cost(trial: Trial) -> tuple[int, ...]:
     design = trial.design
-    lanes = max(shape.lanes for shape in tree_shapes(design)) if trial.trees else 0
+    lanes = max(shape.lanes for shape in tree_shapes(design).values()) if trial.trees else 0
     return lanes, len(design.units), design.cycles
 
 

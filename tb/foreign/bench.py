@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about
 from popcheck.model.layers import MatVec
@@ -19,7 +21,7 @@ from popcheck.tb.foreign.presets import streams
 from popcheck.tb.foreign.settings import Dut, Matrix, Pins, find_files
 from popcheck.tb.harness import HARNESS
 from popcheck.tb.simulator import Sources
-from popcheck.tb.stations import Link, Station, Weights
+from popcheck.tb.stations import Link, Shuffle, Station, Weights
 from popcheck.tb.verification import Result
 
 _LEAST_TIMEOUT, _MOST_TIMEOUT = 256, 100_000  # cycles, unless `dut.toml` says
@@ -47,12 +49,12 @@ def adapt(dut: Dut, design: Elaborated, network: Network) -> Adapted:
     packings, s, m = {"input": source, "output": sink}, source.stream, sink.stream
     if dut.latency is not None and (s.beats, m.beats) != (1, 1):
         raise InputError("without handshakes a frame is one beat; leave out lanes, pe and simd")
-    weights, cycles = [], max(s.beats, m.beats)
+    weights, shuffle, cycles = [], None, max(s.beats, m.beats)
     if dut.matrix or "weights" in streams(dut):
         cycles = s.beats * m.vector_beats
     if "weights" in streams(dut):
         with about("weights"):
-            port = _weights(network, Fold(m.lanes, s.lanes), dut)
+            port, shuffle = _weights(network, Fold(m.lanes, s.lanes), dut)
             packings["weights"] = _packing(dut.weights, port.stream, ports, gives=False)
         weights.append(port)
     # Even a design with one multiplier gives a sign of life after all of a frame's products.
@@ -71,6 +73,7 @@ def adapt(dut: Dut, design: Elaborated, network: Network) -> Adapted:
         tlast=bool(dut.output.last),
         reset_cycles=dut.reset.cycles or 1,
         timed=True,
+        shuffle=shuffle,
         listen=_LISTEN if dut.latency is None else 0,
     )
     files = {"design.sv": design.text, f"{ADAPTER}.sv": adapter_text(dut, ports, packings).encode()}
@@ -109,7 +112,7 @@ def _packing(pins: Pins, stream: Stream, ports: Mapping[str, Port], gives: bool)
     return packing
 
 
-def _weights(network: Network, fold: Fold, dut: Dut) -> Weights:
+def _weights(network: Network, fold: Fold, dut: Dut) -> tuple[Weights, Shuffle]:
     layer = network.layers[0]
     if len(network.layers) > 1 or not isinstance(layer, MatVec):
         raise InputError("a weight stream needs a [matrix], or a model that is one matrix")
@@ -118,9 +121,10 @@ def _weights(network: Network, fold: Fold, dut: Dut) -> Weights:
     stream = weight_stream(layer, fold)
     if dut.weights.lanes not in (None, stream.lanes):
         raise InputError(f"a beat has PE x SIMD = {stream.lanes} lanes; leave out `lanes`")
-    mask = weight_mask(layer, fold, stream)
-    beats = stream.pack(tiled(layer.weights, layer, fold))
-    return Weights(PREFIXES["weights"], stream, stream.port_bits, beats, mask)
+    mask, order = weight_mask(layer, fold, stream), np.roll(np.arange(layer.in_len), 1)
+    beats = [stream.pack(tiled(w, layer, fold)) for w in (layer.weights, layer.weights[:, order])]
+    port = Weights(PREFIXES["weights"], stream, stream.port_bits, beats[0], mask)
+    return port, Shuffle(order, replace(port, beats=np.concatenate(beats)))
 
 
 def _unchecked(dut: Dut, sink: Packing, ports: Mapping[str, Port]) -> list[str]:

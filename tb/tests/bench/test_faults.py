@@ -17,6 +17,8 @@ from popcheck.model.datatypes import BINARY, BIPOLAR
 from popcheck.model.layers import Lut
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
+from popcheck.tb.own_rtl import read_sources
+from popcheck.tb.trees import check_trees
 
 DECLARED = """
   logic [7:0] faults [1], idle, sent;
@@ -260,3 +262,24 @@ def test_a_damaged_tree_fails_although_a_sum_stands_in_for_it(sim, faulty, tmp_p
     edit(moved / "popcheck_tree_triples.sv", "a & b | a & c | b & c", "a & b | a & c")
     failure = popcheck.verify(NETWORK, rtl=moved, sim=sim, limit=1).first_failure
     assert (failure.check, failure.layer) == ("compressor_tree", "layer0")
+
+
+@pytest.mark.parametrize(
+    ("parameter", "check"), [("3", "compressor_tree"), ("1 + 2", "compile"), ("2", None)]
+)
+def test_the_tree_is_checked_in_the_shape_that_its_layer_now_has(
+    simulator, folder, parameter, check
+):
+    wrong_at_three = ".weights(PIPELINE == 3 ? ~weights : weights), .count(dot)"
+    edit(folder / "popcheck_lanes.sv", ".weights, .count(dot)", wrong_at_three)
+    edit(folder / "popcheck_top_layer0.sv", ".PIPELINE(0)", f".PIPELINE({parameter})")
+    design = popcheck.open_build(NETWORK, folder).design
+    failure = check_trees(design, read_sources(folder), folder, simulator)
+    assert (failure and (failure.check, failure.layer)) == (check and (check, "layer0"))
+
+
+def test_a_simulator_that_dies_on_a_tree_is_neither_a_pass_nor_the_trees_fault(simulator, folder):
+    edit(folder / "popcheck_tree.sv", "endmodule", "always @(posedge clk) $finish;\nendmodule")
+    design = popcheck.open_build(NETWORK, folder).design
+    for _ in range(2):  # nothing is remembered
+        assert check_trees(design, read_sources(folder), folder, simulator).check == "simulator"

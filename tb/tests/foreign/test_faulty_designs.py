@@ -36,6 +36,7 @@ def test_the_correct_design_passes_and_its_pins_give_the_scores(mvu, folder, sim
         ("FULL_DEADLOCK", "hang"),
         ("NO_TLAST", "tlast"),
         ("FIRST_FRAME", "output_data"),
+        ("KEEPS_WEIGHTS", "output_data"),
         ("WAITS_ON_READY", "valid_waits_on_ready"),
         pytest.param("LATE_BEAT", "surplus_beat", marks=pytest.mark.slow),
         pytest.param("LOUD_RESET", "quiet_in_reset", marks=pytest.mark.slow),
@@ -48,6 +49,7 @@ def test_a_faulty_design_fails_the_right_check(mvu, sim, fault, check):
 
     assert not report.passed
     assert report.first_failure.check == check
+    assert (report.first_failure.run == "changing weights") == (fault == "KEEPS_WEIGHTS")
     if fault.startswith("FIRST"):
         assert (report.first_failure.frame == 0) == (fault == "FIRST_DOUBLED")
 

@@ -35,6 +35,8 @@ module mvu (
     reg [4:0] queue [0:`DEPTH-1];
     reg [3:0] wr, rd, booked;
     reg [7:0] idle;
+    reg [15:0] kept [0:3];
+    reg [3:0] seen;
     initial queue[0] = 0;
 
     wire [3:0] used = wr - rd;
@@ -46,6 +48,7 @@ module mvu (
     wire put = sf && (step || fault == `WEIGHT_STALL && open && have) || late;
     wire get = used != 0 && (out0_V_TREADY || fault == `DROPS_RESULT);
     wire [7:0] x = nf ? vector[sf] : in0_V_TDATA;
+    wire [15:0] w = fault == `KEEPS_WEIGHTS && seen[{nf, sf}] ? kept[{nf, sf}] : in1_V_TDATA;
     wire [4:0] head = queue[rd % `DEPTH];
 
     assign #1 in0_V_TREADY = step && !nf && !again;
@@ -62,7 +65,7 @@ module mvu (
         for (p = 0; p < PE; p = p + 1) begin
             sum = acc[p];
             for (s = 0; s < SIMD; s = s + 1)
-                sum = sum + $signed(in1_V_TDATA[(p*SIMD+s)*2 +: 2]) * $signed({1'b0, x[s*2 +: 2]});
+                sum = sum + $signed(w[(p*SIMD+s)*2 +: 2]) * $signed({1'b0, x[s*2 +: 2]});
             if (fault == `READS_PADDING) sum = sum + x[7];
             for (s = 0; s < 3; s = s + 1)
                 if (sum > steps[(nf*PE+p)*3+s] || sum == steps[(nf*PE+p)*3+s] && fault != `STRICT_COMPARE)
@@ -71,11 +74,13 @@ module mvu (
             else if (step) acc[p] <= #1 sf && !(fault == `FIRST_FRAME && nf) ? 0 : sum;
         end
         if (step && !nf) vector[sf] <= #1 in0_V_TDATA;
+        if (step) kept[{nf, sf}] <= #1 w;
         if (put) queue[wr % `DEPTH] <= #1 {nf, late ? 4'b0 : levels};
 
-        if (rst) {sf, nf, started, dead, wr, rd, booked, idle} <= #1 0;
+        if (rst) {sf, nf, started, dead, wr, rd, booked, idle, seen} <= #1 0;
         else begin
             if (step) {started, nf, sf} <= #1 {1'b1, {nf, sf} + 2'd1};
+            if (step) seen[{nf, sf}] <= #1 1;
             wr <= #1 wr + put;
             rd <= #1 rd + get;
             // The faulty count has one bit too few on its way down.

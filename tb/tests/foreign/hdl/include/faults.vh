@@ -13,3 +13,4 @@
 `define MISALIGNED     12
 `define WIDE_CUT       13
 `define LATE_BEAT      14
+`define KEEPS_WEIGHTS  15
