@@ -62,6 +62,8 @@ def typed(kind: Any, value: Any) -> Any:
     """`value` as a `kind`. A `Literal` matches in any case, and one item will do for a `list`."""
     origin, parts = get_origin(kind), _parts(kind)
     if origin in (Union, UnionType):
+        if value is None and NoneType in get_args(kind):
+            return None
         if len(parts) == 1:
             return typed(parts[0], value)
         for option in parts:
@@ -75,7 +77,7 @@ def typed(kind: Any, value: Any) -> Any:
     elif origin is tuple:
         if isinstance(value, list | tuple):
             return tuple(typed(parts[0], each) for each in value)
-    elif origin is dict:
+    elif origin in (dict, Mapping):
         if isinstance(value, Mapping):
             return {name: typed(parts[1], each) for name, each in value.items()}
     elif isinstance(kind, type) and is_dataclass(kind):

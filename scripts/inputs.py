@@ -112,7 +112,7 @@ def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
         settings = given if isinstance(given, Mapping) else read_settings(Path(given), "JSON")
         with about(label(given, "the folding")):
             options = replace(options, folds=read_folds(model.network, settings))
-    return Recipe(options, model.input_type, choices.get("argmax", False))
+    return Recipe(options, model.input_type, bool(choices.get("argmax")))
 
 
 def design_from(model: Model, recipe: Recipe) -> Design:

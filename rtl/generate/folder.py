@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
 from popcheck.model.files import read_settings, reading
 from popcheck.model.layers import MatVec
+from popcheck.model.settings import parse
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design, Options
-from popcheck.rtl.generate.folding import Fold, folds_json
+from popcheck.rtl.generate.folding import folds_json
 from popcheck.rtl.generate.images import tiled
 from popcheck.rtl.generate.streams import Stream, to_hex
 
@@ -117,12 +118,9 @@ def read_recipe(folder: Path) -> Recipe:
         raise InputError(f"{folder}: has no {MANIFEST}; give a folder that `popcheck build` wrote")
     stored = read_settings(folder / MANIFEST)
     with reading(folder / MANIFEST, "popcheck's record of a build"):
-        try:
-            folds = {int(index): Fold(**fold) for index, fold in stored["options"]["folds"].items()}
-            stored["options"] = Options(**stored["options"] | {"folds": folds})
-            return Recipe(**stored)
-        except (TypeError, KeyError, AttributeError) as error:
-            raise ValueError(error) from None
+        recipe = parse(Recipe, stored)
+        folds = {int(index): fold for index, fold in recipe.options.folds.items()}
+        return replace(recipe, options=replace(recipe.options, folds=folds))
 
 
 def source_files(folder: Path) -> list[str]:
