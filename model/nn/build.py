@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from popcheck.model import limits
 from popcheck.model.blocks import Block, block_named
 from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
-from popcheck.model.errors import InputError, about
+from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.nn.front import FloatConv, FloatDense, OneHot
 from popcheck.model.nn.inputs import Thermometer, Uniform, quantile_thresholds
@@ -60,6 +61,7 @@ class _Thermometer(_Spec):
         cuts: Array = np.array(self.thresholds)
         if self.bits:
             at_least(1, bits=self.bits)
+            at_most(self.bits * at.size, limits.FRAME_VALUES, "values", "use fewer bits")
             if at.learned_inputs:
                 cuts = np.linspace(-1.5, 1.5, self.bits + 2)[1:-1]
             elif len(at.flow.shape) == 3:  # an image keeps its shape, for a convolution to read

@@ -62,6 +62,7 @@ class NeqLayer(Exportable):
         if fan_in is None:
             fan_in = min(max(block.address_bits // in_bits, 1), inputs)
         at_least(1, fan_in=fan_in)
+        at_most(int(np.max(fan_in)), limits.TABLE_ADDRESS_BITS, "input bits", "use fewer inputs")
         self.widths = (in_bits,) * fan_in if isinstance(fan_in, int) else tuple(fan_in)
         if max(self.widths) > in_bits:
             raise InputError(f"cannot take {max(self.widths)} bits of a {in_bits}-bit input")

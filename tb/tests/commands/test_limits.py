@@ -48,9 +48,9 @@ def huge_constant():
     onnx.save(graph, "net.onnx")
 
 
-def training(**layer):
+def training(bits=1, **layer):
     np.savez("data.npz", x=np.eye(20), y=np.arange(20) % 2)
-    layers = [{"kind": "thermometer", "thresholds": [1]}, layer, {"kind": "count"}]
+    layers = [{"kind": "thermometer", "bits": bits}, layer, {"kind": "count"}]
     Path("train.json").write_text(json.dumps({"layers": layers}))
 
 
@@ -76,6 +76,10 @@ CASES = [
     ("verify net.onnx", huge_constant, "values"),
     pytest.param(TRAIN, lambda: training(kind="dense", neurons=10**9), "weights", marks=slow),
     pytest.param(TRAIN, lambda: training(kind="dot", neurons=10**9), "table bits", marks=slow),
+    pytest.param(TRAIN, lambda: training(2**40, kind="dot", neurons=2), "values", marks=slow),
+    pytest.param(
+        TRAIN, lambda: training(kind="dot", neurons=2, fan_in=2**40), "input bits", marks=slow
+    ),
 ]
 
 
