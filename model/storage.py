@@ -34,7 +34,7 @@ def network_bytes(network: Network) -> bytes:
         return value.item()  # a NumPy scalar
 
     text = json.dumps({"version": FORMAT_VERSION, "network": network}, default=describe)
-    return npz_bytes({KEY: np.frombuffer(text.encode(), np.uint8), **arrays})
+    return npz_bytes({KEY: np.frombuffer(text.encode(), np.uint8), **arrays}, compressed=True)
 
 
 def save_network(network: Network, path: Path | str) -> None:

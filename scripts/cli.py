@@ -59,6 +59,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--count": {"type": int, "metavar": "N", "help": "faults to plant (200)"},
     "--module": {"action": "append", "metavar": "NAME", "help": "only this one, such as fifo"},
     "folder": {"nargs": "?", "metavar": "DIR", "help": "the public models, for the rows on them"},
+    "--growth": {"action": "store_true", "help": "also time each job at ten times its size"},
     "config": {"metavar": "CONFIG.toml"},
 }
 _READING = "--limit --input-scale --input-type"
@@ -87,7 +88,7 @@ _COMMANDS = {
         "cut a network into chunks that each fit a LUT budget",
         f"model --luts! --target! --data {_READING} --target-cycles --no-route --sim --out",
     ),
-    "benchmark": ("time the bench beside its peers", "folder"),
+    "benchmark": ("time the bench beside its peers", "folder --growth"),
     "train": ("train a network from a configuration", "config --data! --seed --out"),
     "regress": ("verify a matrix of designs", "matrix? --sim --workers --dask --timeout --out"),
     "mutate": (

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from popcheck.scripts.report import Report
 
 EXTRAS = {"torch": "train", "sklearn": "train", "matplotlib": "train", "brevitas": "brevitas"}
-EXTRAS["distributed"] = "dask"
+EXTRAS |= {"distributed": "dask", "cocotbext": "benchmark"}
 
 
 def _show(report: "Report", out: str) -> bool:
@@ -87,10 +87,10 @@ def split(**options: Any) -> bool:
     return result.passed
 
 
-def benchmark(folder: str | None = None) -> bool:
+def benchmark(folder: str | None = None, growth: bool = False) -> bool:
     from popcheck.scripts.benchmarks.rows import rows
 
-    for row in rows(folder):
+    for row in rows(folder, growth):
         print(row, flush=True)
     return True
 

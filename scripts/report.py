@@ -1,7 +1,7 @@
 """The verdict of `verify`, as `report.json` holds it. docs/formats.md describes each key."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -74,10 +74,10 @@ class Report:
         return self.passed
 
     def to_json(self) -> str:
-        stored = asdict(self)
-        for name in ("scores", "labels", "truth", "classes"):
-            del stored[name]
+        stored = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        stored["layers"] = list(map(asdict, self.layers))
         if self.first_failure:
+            stored["first_failure"] = asdict(self.first_failure)
             del stored["first_failure"]["around"]
         return json.dumps(stored, indent=2) + "\n"
 

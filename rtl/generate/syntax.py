@@ -22,7 +22,7 @@ Parameters = Mapping[str, int | str | Packed]
 Port = tuple[str, int, str]  # direction, width, name
 CLOCK: list[Port] = [("input", 1, "clk"), ("input", 1, "rst_n")]
 CLOCK_WIRES = {"clk": "clk", "rst_n": "rst_n"}
-_LITERAL_BITS = 256
+_LITERAL_BITS, _GROUP = 256, 8
 
 
 def plain(text: str) -> str:
@@ -69,5 +69,12 @@ def _literal(value: int | str | Packed) -> str:
     for start in range(0, len(value.values), step):
         part = value.values[start : start + step]
         stream = Stream(value.dtype, len(part), len(part), len(part))
-        lines.append(f"      {stream.bits}'h{to_hex(stream.pack(part), stream.bits).strip()}")
-    return "{\n" + ",\n".join(reversed(lines)) + "\n    }"
+        lines.append(f"{stream.bits}'h{to_hex(stream.pack(part), stream.bits).strip()}")
+    return f"{{\n      {_nested(lines[::-1])}\n    }}"
+
+
+def _nested(parts: list[str]) -> str:
+    """A concatenation's items, in groups: Verilator's time grows as the square of a flat one."""
+    while len(parts) > _GROUP:
+        parts = [f"{{{_nested(parts[at : at + _GROUP])}}}" for at in range(0, len(parts), _GROUP)]
+    return ",\n      ".join(parts)

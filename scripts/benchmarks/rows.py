@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,9 @@ def _row(work: str, peer: str, mine: Callable[[], float], theirs: Callable[[], f
     return f"| {work} | {a / 1000:,.0f} | {peer} | {b / 1000:,.0f} | {a / b:.2f} |"
 
 
-def rows(folder: str | None) -> Iterator[str]:
+def rows(folder: str | None, growth: bool) -> Iterator[str]:
     """Markdown. Rates are in thousands a second: of cycles, or for `predict` of frames."""
+    import_module("cocotbext.axi")  # or the peer's simulator would be the one to miss it
     yield "| Work | Ours | Beside | Theirs | Ratio |\n|---|---|---|---|---|"
     rng = np.random.default_rng(0)
     design = plan(Network((random_matvec(rng, 256, 256),)), Options(folds={0: Fold(16, 32)}))
@@ -53,6 +55,10 @@ def rows(folder: str | None) -> Iterator[str]:
             yield _row(f"{mode}, 256x256 MVTU, {stall:.0%} stalls", "cocotbext-axi", mine, peer)
     if folder:
         yield from _published(Path(folder).resolve(), rng)
+    if growth:
+        from popcheck.scripts.benchmarks.growth import growth_rows  # needs torch
+
+        yield from growth_rows()
 
 
 def _published(folder: Path, rng: np.random.Generator) -> Iterator[str]:
