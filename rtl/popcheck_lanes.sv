@@ -22,16 +22,20 @@ module popcheck_lanes #(
   output logic [DOT_W-1:0]         dot,
   output logic                     carry
 );
+  // The choice lies outside the `ifdef, so that a simulation with the plain sum checks it too.
+  if (XNOR && SIMD >= 5) begin : gen_tree
 `ifdef POPCHECK_PLAIN_SUM
-  localparam bit TREE = 0;
+    popcheck_dot #(
+      .SIMD(SIMD), .XNOR(1), .IN_W(1), .WEIGHT_W(1), .DOT_W(DOT_W), .PIPELINE(PIPELINE)
+    ) stand_in (
+      .clk, .load, .inputs, .weights, .dot
+    );
+    assign carry = 1'b0;
 `else
-  localparam bit TREE = XNOR && SIMD >= 5;
-`endif
-
-  if (TREE) begin : gen_tree
     popcheck_tree #(.LANES(SIMD), .SHARE(SHARE), .COUNT_W(DOT_W), .PIPELINE(PIPELINE)) tree (
       .clk, .load, .inputs, .weights, .count(dot), .carry
     );
+`endif
   end else begin : gen_sum
     popcheck_dot #(
       .SIMD(SIMD), .XNOR(XNOR), .IN_W(IN_W), .IN_SIGNED(IN_SIGNED), .WEIGHT_W(WEIGHT_W),

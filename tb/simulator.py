@@ -138,13 +138,14 @@ def _compile(
         for step, command in enumerate(commands):
             with started(command, work, log, env | dict(simulator.env)) as process:
                 status = process.wait()
-            if not status:
+            # Icarus's status is its count of errors, of which only the low byte arrives.
+            if not status and (command is not commands[-1] or (work / "sim").exists()):
                 continue
             text = re.sub(r"src/(\d+/)?", "", log.read_text(errors="replace"))
             complaint = re.search(
                 r"^%(Error|Warning(?!.*-Wno)).*|^.*: (syntax )?error.*", text, re.M
             )
-            if step == 0 and status > 0:
+            if step == 0 and status >= 0:
                 raise CompileError(complaint[0] if complaint else text[-500:])
             raise InputError(
                 f"the simulation did not build; run `popcheck doctor`:\n{text[-2000:]}"

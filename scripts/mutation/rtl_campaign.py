@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from popcheck.model.errors import InputError
 from popcheck.model.files import read_settings
 from popcheck.rtl.generate.design import plan
 from popcheck.rtl.generate.folder import folder_files, handwritten
@@ -62,6 +63,8 @@ def rtl_campaign(
             return Score("RTL", seed, [], f"{trial.name}: {failure}")
 
     def screened(trial: Trial) -> Trial:
+        if complaint := referee.pool.call(trial.complaint, referee.timeout):
+            raise InputError(f"{trial.name} does not compile with no fault: {complaint.actual}")
         return replace(trial, unchanged=referee.pool.call(trial.netlist, referee.timeout))
 
     if trials[0].sim == "icarus":
@@ -75,21 +78,18 @@ def rtl_campaign(
         reason = reasons.get(mutant.name, "")
         if reason.startswith("no_circuit"):
             return verdict("invalid", reason)
-        refused = None
         for trial in trials:
             if not uses(trial, mutant):
                 continue
             faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
             if not (failure := referee.failure(faulty, trial.files)):
                 continue
-            if failure.check not in NO_VERDICT:
-                return verdict("killed", str(failure), trial.name)
-            if failure.check != "compile":
-                return verdict("undecided", str(failure), trial.name)
-            # It may yet compile with other parameters.
-            refused = refused or verdict("invalid", str(failure.actual), trial.name)
-        if reason and not refused:
+            if failure.check == "compile":
+                return verdict("invalid", str(failure.actual), trial.name)
+            status: Status = "undecided" if failure.check in NO_VERDICT else "killed"
+            return verdict(status, str(failure), trial.name)
+        if reason:
             return verdict("tested" if reason.startswith("tested") else "equivalent", reason)
-        return refused or verdict("survived")
+        return verdict("survived")
 
     return Score("RTL", seed, referee.pool.map(judge, mutants, " mutants"))

@@ -15,8 +15,8 @@ _NOT_LOGIC = (
     r"//[^\n]*|/\*.*?\*/|\(\*.*?\*\)|\"[^\"\n]*\"|^`[^\n]*",
     r"^module .*?^\);",
     r"if \([^;]*begin : gen_check_.*?end$",
-    r"^ *(logic|function|assign unused) [^;]*;",
-    r"localparam logic \[[^\]]*\]",
+    r"^ *(logic|wire|function|assign unused) [^;]*;",
+    r"(?<=localparam logic )\[[^\]]*\]",
 )
 _SWAPS = {
     **{"&&": "||", "||": "&&", "&": "|", "|": "&", "^": "|", "~^": "^", "!": "", "~": ""},

@@ -1,6 +1,8 @@
 """One design, with its files as given, through the bench. This runs in a worker."""
 
+import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -58,6 +60,17 @@ class Trial:
                 self.design, folder, self.frames, simulator, settings, with_trees=False
             ).failure
 
+    def complaint(self) -> Failure | None:
+        """Icarus compiles mismatched widths and selects out of range. Verilator does not."""
+        verilator = tools.simulator("verilator")
+        with tempfile.TemporaryDirectory() as name:
+            OutFolder(name).write(self.files)
+            lint = ["--lint-only", "--top-module", self.options.top, "-f", "files.f"]
+            env = os.environ | dict(verilator.env)
+            ran = subprocess.run([verilator.program, *lint], cwd=name, env=env, capture_output=True)
+        first = ran.stderr.decode(errors="replace").partition("\n")[0]
+        return Failure("compile", expected="clean RTL", actual=first) if ran.returncode else None
+
     def netlist(self) -> str | None:
         """A hash of what Icarus elaborates. A fault that leaves it alone is not in this design."""
         with tempfile.TemporaryDirectory() as name:
@@ -103,6 +116,8 @@ class Referee:
         try:
             if trial.unchanged and trial.unchanged == self.pool.call(trial.netlist, _ELABORATION):
                 return None
+            if trial.unchanged and (complaint := self.pool.call(trial.complaint, _ELABORATION)):
+                return complaint
         except Lost as lost:
             if lost.cause != "timeout":
                 raise

@@ -64,8 +64,11 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "bipolar_by_bits": lambda rng: _folded((matvec(rng, 2, 5, BIPOLAR, BINARY, None), Fold(1, 3))),
     "bipolar_by_wide": lambda rng: _folded((matvec(rng, 2, 3, BIPOLAR, INT3, None), Fold(1, 2))),
     "two_bits_signed": lambda rng: _folded((matvec(rng, 2, 3, INT2, INT2, None), Fold(1, 3))),
+    "three_by_two_bits": lambda rng: _folded((matvec(rng, 2, 3, INT3, UINT2, None), Fold(1, 2))),
+    "many_integers": lambda rng: _folded((matvec(rng, 2, 5, BINARY, BINARY, None), Fold(1, 5))),
     "unsigned": lambda rng: _folded((matvec(rng, 2, 3, UINT2, UINT2, None), Fold(1, 2))),
     "shared_weights": lambda rng: _folded((matvec(rng, 5, 17), Fold(4, 9))),
+    "shared_one_word": lambda rng: _folded((matvec(rng, 4, 9), Fold(4, 9))),
     "fifo": lambda rng: _folded(
         (matvec(rng, 5, 2, out_type=None), Fold(1, 1)),
         (matvec(rng, 2, 5, UINT2, DataType(0, 2), None), Fold(1, 1)),
@@ -113,7 +116,29 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "window_tight_ring": lambda rng: _paced(
         12, Window((3, 4, 1), (1, 1), UINT2, (1, 2), padding=(0, 0, 0, 4))
     ),
+    "window_tight_top": lambda rng: _paced(
+        12, Window((1, 3, 1), (3, 2), UINT2, padding=(2, 0, 0, 0))
+    ),
+    "window_deep_ring": lambda rng: _paced(25, Window((5, 5, 1), (5, 1), UINT2)),
     # Padding that dwarfs the map, so that positions need every bit that they are given.
+    "window_far_left": lambda rng: _paced(
+        48, Window((1, 1, 8), (1, 3), UINT2, (1, 32), padding=(0, 64, 0, 0))
+    ),
+    "window_far_below": lambda rng: _paced(
+        16, Window((3, 1, 4), (1, 1), UINT2, (50, 1), padding=(1, 0, 150, 0))
+    ),
+    "window_far_above": lambda rng: _paced(
+        2, Window((2, 1, 1), (2, 1), UINT2, (64, 1), (8, 1), (64, 0, 0, 0))
+    ),
+    "window_far_right": lambda rng: _paced(
+        5, Window((1, 3, 1), (1, 1), UINT2, (1, 64), padding=(0, 0, 0, 256))
+    ),
+    "window_spread_rows": lambda rng: _paced(
+        5, Window((1, 1, 1), (5, 1), UINT2, (1, 1), (32, 2), (0, 0, 128, 0))
+    ),
+    "window_spread_columns": lambda rng: _paced(
+        30, Window((2, 5, 1), (1, 5), UINT2, (2, 1), (64, 64), (0, 1, 0, 256))
+    ),
     "window_far": lambda rng: _paced(
         50,
         Window((1, 1, 1), (1, 1), UINT2, padding=(0, 0, 4, 0)),
@@ -129,10 +154,13 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     ),
     "count_bits": lambda rng: _paced(1, GroupSum(2, 36, BINARY)),
     "count_column": lambda rng: _paced(1, GroupSum(1, 31, BINARY)),
+    "count_halves": lambda rng: _paced(1, GroupSum(1, 33, BINARY)),  # each needs a top bit
+    "count_twenty": lambda rng: _paced(1, GroupSum(1, 20, BINARY)),
     "count_one": lambda rng: _paced(1, GroupSum(2, 1, BINARY)),
     "count_values": lambda rng: _paced(1, GroupSum(3, 3, UINT2)),
     "small_trees": lambda rng: _trees(rng, (14, 4, 4), (6, 1, 1), (12, 1, 2)),
     "full_trees": lambda rng: _trees(rng, (65, 1, 0), (22, 1, 0)),  # counts that need a top bit
+    "uneven_trees": lambda rng: _trees(rng, (64, 1, 0), (5, 1, 0), (4, 1, 0)),
     "large_trees": lambda rng: _trees(rng, (80, 1, 3), (27, 4, 0), (37, 1, 4)),
 }
 

@@ -283,3 +283,10 @@ def test_a_simulator_that_dies_on_a_tree_is_neither_a_pass_nor_the_trees_fault(s
     design = popcheck.open_build(NETWORK, folder).design
     for _ in range(2):  # nothing is remembered
         assert check_trees(design, read_sources(folder), folder, simulator).check == "simulator"
+
+
+def test_a_tree_for_lanes_that_are_not_xnor_fails_although_a_sum_stands_in(sim, tmp_path):
+    network = Network((random_matvec(np.random.default_rng(0), 2, 5, BINARY, BINARY, None),))
+    popcheck.build(network, out=tmp_path, folding={"MVAU_0": {"SIMD": 5}})
+    edit(tmp_path / "popcheck_lanes.sv", "XNOR && SIMD", "XNOR || SIMD")
+    assert popcheck.verify(network, rtl=tmp_path, sim=sim).first_failure.check == "popcount"

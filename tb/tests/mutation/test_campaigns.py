@@ -1,6 +1,7 @@
 """What counts as a kill, and what does not."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -40,10 +41,16 @@ def test_only_a_failed_check_is_a_kill(referee, sim):
         planted(trial, *TIE),
         planted(trial, "!last || free", "free || !last"),
         planted(trial, "!last || free", "|| free"),
+        planted(trial, "[INDEX_W-1:0];\n    end", "[INDEX_W:0];\n    end"),  # Icarus would take it
         planted(trial, "endmodule", "initial $fatal;\nendmodule"),
     ]
     score = rtl_campaign(referee, mutants, [trial], {})
-    assert [v.status for v in score.verdicts] == ["killed", "survived", "invalid", "undecided"]
+    assert [v.status for v in score.verdicts] == [
+        "killed",
+        "survived",
+        *["invalid"] * 2,
+        "undecided",
+    ]
     assert not score and score.rate(True) == 1 / 3
 
     reasons = {mutant.name: "same: order" for mutant in mutants}
@@ -114,3 +121,17 @@ def test_each_register_after_a_lut_layer_adds_a_cycle(sim, every):
     network, _ = corner("tables", 0)
     report = popcheck.verify(network, register_every=every, limit=4, sim=sim, workers=1)
     assert report and report.latency_cycles == 1 + len(network.layers) // every
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ring", ["2 ** ADDR_W", "2 * ADDR_W"])
+def test_a_window_may_have_a_far_larger_ring_than_it_needs(sim, tmp_path, ring):
+    """No generated design has one, so the bench cannot tell whether positions leave room for it."""
+    network, _ = corner("window_deep_ring", 0)
+    popcheck.build(network, out=tmp_path)
+    for name, pattern, new in (
+        ("popcheck_top_layer0.sv", r"ADDR_W\(\d+\)", "ADDR_W(9)"),
+        ("popcheck_window.sv", r"REACH \+ 2 \*\* ADDR_W", f"REACH + {ring}"),
+    ):
+        (tmp_path / name).write_text(re.sub(pattern, new, (tmp_path / name).read_text()))
+    assert popcheck.verify(network, rtl=tmp_path, limit=8, sim=sim).passed == ("**" in ring)
