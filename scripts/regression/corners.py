@@ -158,6 +158,7 @@ CORNERS: dict[str, Callable[[Rng], Corner]] = {
     "count_twenty": lambda rng: _paced(1, GroupSum(1, 20, BINARY)),
     "count_one": lambda rng: _paced(1, GroupSum(2, 1, BINARY)),
     "count_values": lambda rng: _paced(1, GroupSum(3, 3, UINT2)),
+    "count_many_values": lambda rng: _paced(1, GroupSum(1, 32, UINT2)),
     "small_trees": lambda rng: _trees(rng, (14, 4, 4), (6, 1, 1), (12, 1, 2)),
     "full_trees": lambda rng: _trees(rng, (65, 1, 0), (22, 1, 0)),  # counts that need a top bit
     "uneven_trees": lambda rng: _trees(rng, (64, 1, 0), (5, 1, 0), (4, 1, 0)),
