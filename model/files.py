@@ -1,5 +1,6 @@
 """Reading users' files without trusting them, and writing ours without harming theirs."""
 
+import errno
 import hashlib
 import io
 import json
@@ -142,7 +143,8 @@ class OutFolder:
                 ledger = self.path / _LEDGER
                 yield read_settings(ledger) if ledger.exists() else {}
         except OSError as error:
-            raise InputError(f"{self.path}: cannot write ({error}); choose another --out") from None
+            way_out = "make room" if error.errno == errno.ENOSPC else "choose another --out"
+            raise InputError(f"{self.path}: cannot write ({error}); {way_out}") from None
 
     def _refuse_foreign(self, ledger: Mapping[str, Any], names: Collection[str]) -> None:
         for name in names:

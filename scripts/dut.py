@@ -4,8 +4,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -24,7 +25,7 @@ from popcheck.tb.foreign.draft import draft_text
 from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, elaborate, literal
 from popcheck.tb.foreign.matrix import matrix_layer
 from popcheck.tb.foreign.presets import check_wiring, streams, with_preset
-from popcheck.tb.foreign.settings import Dut, read_dut
+from popcheck.tb.foreign.settings import Dut, Value, read_dut
 from popcheck.tb.runs import Mode
 from popcheck.tb.simulator import CompileError, Sources, build, run_cases
 from popcheck.tb.verification import Bench, Settings, verify_bench
@@ -109,11 +110,12 @@ def draft_dut(
     top: str | None = None,
     include: Sequence[Path | str] = (),
     define: Sequence[str] = (),
+    parameter: Sequence[str] = (),
     sim: str = "verilator",
 ) -> Path:
     """Write `out/dut.toml` from the ports of `top`, by default the first file's name.
 
-    Each of `define` is NAME or NAME=VALUE.
+    Each of `define` is NAME or NAME=VALUE, and each of `parameter` NAME=VALUE.
     """
     dut = Dut(
         top or Path(sources[0]).stem,
@@ -122,6 +124,7 @@ def draft_dut(
         defines={
             n: value if sign else True for n, sign, value in (d.partition("=") for d in define)
         },
+        parameters=dict(map(_parameter, parameter)),
     )
     ports, home = elaborate(dut, Path(), tools.simulator(sim)).ports, Path(out).resolve()
 
@@ -131,6 +134,16 @@ def draft_dut(
     dut = replace(dut, sources=moved(dut.sources), includes=moved(dut.includes))
     OutFolder(out).write({"dut.toml": draft_text(dut, ports)})
     return Path(out, "dut.toml")
+
+
+def _parameter(given: str) -> tuple[str, Value]:
+    name, _, text = given.partition("=")
+    if not text:
+        raise InputError(f"--parameter {given}: give NAME=VALUE")
+    for number in (partial(int, base=0), int, float):
+        with suppress(ValueError):
+            return name, number(text)
+    return name, text
 
 
 def run_cocotb(

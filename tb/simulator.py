@@ -29,6 +29,7 @@ from popcheck.model.errors import InputError
 
 SimName = Literal["verilator", "icarus"]
 _KEPT_BUILDS = 400
+_LEAST_ROOM = 2**26  # bytes; compilers delete what they could not finish
 _COCOTB_LIBRARY = "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator"
 _HDL = Path(__file__).parent / "hdl"
 
@@ -138,9 +139,10 @@ def _compile(
         for step, command in enumerate(commands):
             with started(command, work, log, env | dict(simulator.env)) as process:
                 status = process.wait()
-            # Icarus's status is its count of errors, of which only the low byte arrives.
-            if not status and (command is not commands[-1] or (work / "sim").exists()):
+            if not status and (simulator.name == "verilator" or _is_whole(work / "sim")):
                 continue
+            if shutil.disk_usage(work).free < _LEAST_ROOM:
+                raise InputError(f"{work.parent}: the disk is full; make room, or set TMPDIR")
             text = re.sub(r"src/(\d+/)?", "", log.read_text(errors="replace"))
             complaint = re.search(
                 r"^%(Error|Warning(?!.*-Wno)).*|^.*: (syntax )?error.*", text, re.M
@@ -153,6 +155,13 @@ def _compile(
         # A kill must not leave half a program under the name that the cache trusts.
         shutil.copy(work / "sim", program.with_suffix(".part"))
         program.with_suffix(".part").replace(program)
+
+
+def _is_whole(program: Path) -> bool:
+    """Icarus exits with 0 after a multiple of 256 errors, and when the disk fills up."""
+    text = program.read_bytes() if program.exists() else b""
+    count, _, names = text.rpartition(b"\n:file_names ")[2].partition(b";")  # they come last
+    return count.isdigit() and int(count) == names.count(b'";\n')
 
 
 def _programs(builds: Path) -> list[Path]:

@@ -37,6 +37,7 @@ def draft_text(dut: Dut, ports: Mapping[str, Port]) -> str:
     if not dut.output.valid:
         lines.append("# latency = 1  # registers between input and output")
     lines += ["", "[defines]", *_entries(dut.defines), "", "[parameters]"]
+    lines += _entries(dut.parameters)
     if dut.reset.port and not dut.preset:
         lines += ["", "[reset]", *_entries({"port": dut.reset.port, "active": dut.reset.active})]
     for name, pins in streams(dut).items():

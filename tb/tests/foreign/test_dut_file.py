@@ -281,3 +281,16 @@ def test_a_built_folder_passes_as_a_foreign_design(folder, describe, sim):
     )
 
     assert report.passed, report.first_failure
+
+
+def test_draft_takes_parameters_that_have_no_default(folder, sim):
+    (folder / "p.sv").write_text(
+        "module p #(parameter int N, parameter F) (input [N-1:0] a, output [1:0] b);\nendmodule\n"
+    )
+    command = ["draft", str(folder / "p.sv"), "--sim", sim, "--out", str(folder / "draft")]
+
+    assert cli.run(command) == cli.run([*command, "--parameter", "N"]) == 2
+    assert cli.run([*command, "--parameter", "N=0x10", "--parameter", "F=w.hex"]) == 0
+
+    assert read_dut(folder / "draft/dut.toml").parameters == {"N": 16, "F": "w.hex"}
+    assert "16 bits of data" in (folder / "draft/dut.toml").read_text()
