@@ -53,20 +53,11 @@ class Observer:
     """
 
     def __init__(self, station: Station, groups: Sequence[str]) -> None:
-        self.station, self.layer, self.name = (
-            station,
-            station.network.layers[0],
-            station.links[-1].name,
-        )
+        self.station, self.layer, self._groups = station, station.network.layers[0], groups
+        self.name = station.links[-1].name
         self.bins: Coverage = {}
-        self._groups, layer = groups, self.layer
-        self._threshold = (
-            layer.threshold
-            if isinstance(layer, MatVec)
-            else layer
-            if isinstance(layer, Threshold)
-            else None
-        )
+        steps = self.layer.threshold if isinstance(self.layer, MatVec) else self.layer
+        self._threshold = steps if isinstance(steps, Threshold) else None
         self._folds = [(p.fold.sf(p.layer), p.fold.nf(p.layer), p.fold.pe) for p in station.probes]
         for link in station.links:
             if link.name.endswith(("_fifo", "_skid")):
@@ -77,8 +68,8 @@ class Observer:
         )
         for sf, nf, _ in self._folds[:1]:
             # A step waits for an input in the first pass, and for the output at the end of a row.
-            steps = np.arange(sf * nf)
-            self._add(STALLS, (steps < sf) | (steps % sf == sf - 1) | bool(station.weights))
+            step = np.arange(sf * nf)
+            self._add(STALLS, (step < sf) | (step % sf == sf - 1) | bool(station.weights))
         if VALUE_GROUPS[0] in groups:
             self._add_values()
         self.restart()
@@ -104,10 +95,8 @@ class Observer:
             self._add(VALUE_GROUPS[3], np.ones(2, bool))
         if isinstance(layer, Lut):
             # An address is out of reach if it differs in two bits that one wire drives.
-            addresses, first = (
-                np.arange(2**layer.address_bits),
-                (layer.wiring[:, :, None] == layer.wiring[:, None]).argmax(axis=2),
-            )
+            addresses = np.arange(2**layer.address_bits)
+            first = (layer.wiring[:, :, None] == layer.wiring[:, None]).argmax(axis=2)
             reachable = np.ones(layer.tables.shape, bool)
             for neuron, bit in np.argwhere(first != np.arange(layer.address_bits)):
                 reachable[neuron] &= (addresses >> bit ^ addresses >> first[neuron, bit]) & 1 == 0
@@ -138,15 +127,19 @@ class Observer:
             return
         if self._folds:
             self._see_pes(probes[0], *self._folds[0])
-        elif VALUE_GROUPS[0] in self._groups and isinstance(self.layer, Lut | Threshold):
-            stream = self.station.links[0].stream
-            beats = np.concatenate([self._beats, links[0].data[links[0].taken]])
-            beats, self._beats = np.split(beats, [len(beats) // stream.beats * stream.beats])
-            if isinstance(self.layer, Threshold):
-                self._see_values(stream.unpack(beats))
-            else:
-                addresses = self.layer.addresses(stream.unpack(beats))
-                self._hit(VALUE_GROUPS[4])[np.arange(self.layer.out_len), addresses] = True
+        elif VALUE_GROUPS[0] in self._groups:
+            self._see_inputs(links[0])
+
+    def _see_inputs(self, trace: LinkTrace) -> None:
+        """Without probes, what a layer met follows from what it took."""
+        stream, layer = self.station.links[0].stream, self.layer
+        beats = np.concatenate([self._beats, trace.data[trace.taken]])
+        beats, self._beats = np.split(beats, [len(beats) // stream.beats * stream.beats])
+        x = stream.unpack(beats).reshape(-1, layer.in_len)
+        if isinstance(layer, Lut):
+            self._hit(VALUE_GROUPS[4])[np.arange(layer.out_len), layer.addresses(x)] = True
+        else:
+            self._see_values(layer.sums(x) if isinstance(layer, MatVec) else x)
 
     def _see_pes(self, trace: PeTrace, sf: int, nf: int, pe: int) -> None:
         if STALLS in self._groups and len(trace.cycle):
@@ -156,12 +149,12 @@ class Observer:
         if VALUE_GROUPS[0] in self._groups:
             ends = np.concatenate([self._ends, trace.totals[(sf - 1 - self._fired) % sf :: sf]])
             ends, self._ends = np.split(ends, [len(ends) // nf * nf])
-            sums = ends.reshape(-1, nf * pe)[:, : self.layer.out_len]
-            self._hit(VALUE_GROUPS[3])[:] |= [np.any(sums == extreme) for extreme in self._extremes]
-            self._see_values(sums)
+            self._see_values(ends.reshape(-1, nf * pe)[:, : self.layer.out_len])
         self._fired += len(trace.cycle)
 
     def _see_values(self, sums: Ints) -> None:
+        if isinstance(self.layer, MatVec):
+            self._hit(VALUE_GROUPS[3])[:] |= [np.any(sums == extreme) for extreme in self._extremes]
         if not self._threshold or not len(sums):
             return
         values = self._threshold.values

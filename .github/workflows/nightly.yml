@@ -18,7 +18,7 @@ jobs:
         include:
           - { name: regress, command: regress }
           - { name: regress-icarus, command: regress --sim icarus }
-          - { name: mutate, command: mutate --count 340 }
+          - { name: mutate, command: mutate --count 5000 --timeout 60 }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -30,9 +30,9 @@ jobs:
           key: popcheck-${{ matrix.name }}-${{ runner.os }}-${{ hashFiles('scripts/tools.py') }}
       - run: pip install .
       - run: popcheck ${{ matrix.command }} --out results
-      - name: Every line and branch has run
+      - name: Every line, branch and reachable bin has been hit
         if: matrix.name == 'regress'
-        run: jq --exit-status '.coverage | all(.line, .branch; .hit > 0 and .hit == .reachable)' results/report.json
+        run: jq --exit-status '.coverage | del(.toggle) | .line and all(.[]; .hit == .reachable)' results/report.json
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -23,6 +23,8 @@ def test_the_correct_design_passes_and_its_pins_give_the_scores(mvu, folder, sim
     report = json.loads((folder / "out/report.json").read_text())
     assert (report["cycles_per_frame"], report["warnings"]) == (4, [])
     assert {"tlast", "cycles_per_frame", "surplus_beat"} <= set(report["checks"])
+    assert report["coverage"]["on a threshold"] == {"hit": 12, "reachable": 12}
+    assert all(bins["hit"] == bins["reachable"] for bins in report["coverage"].values())
     assert "PASSED: mvu" in capsys.readouterr().out
 
 
