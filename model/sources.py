@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
-from popcheck.model.network import Network, layer_name
+from popcheck.model.network import Network
 
 
 @dataclass(frozen=True)
@@ -49,16 +49,3 @@ class Model:
     name: str = "network"
     sources: tuple[Source, ...] = ()  # none where the file already holds integers
     input_type: str | None = None  # as stated, or as found from the data; loads the same network
-
-
-def compare_scores(network: Network, x: Array, scores: Array) -> Agreement:
-    """The agreement with a source whose `scores` for `x` must equal the model's exactly."""
-    ours, _ = network.predict(x)
-    wrong = ours != scores.reshape(ours.shape)
-    first = None
-    if wrong.any():
-        frame, channel = map(int, np.argwhere(wrong)[0])
-        expected, actual = scores.reshape(ours.shape)[frame, channel], ours[frame, channel]
-        last = layer_name(len(network.layers) - 1)
-        first = Difference(last, frame, channel, float(expected), float(actual))
-    return Agreement(network.labels(scores.reshape(ours.shape)), int(wrong.any(1).sum()), 0, first)

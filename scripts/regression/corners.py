@@ -17,7 +17,7 @@ from popcheck.rtl.generate.folding import Fold
 
 Rng = np.random.Generator
 Corner = tuple[Network, Options]
-INT2, INT3, INT4 = (DataType.of(bits, signed=True) for bits in (2, 3, 4))
+INT2, INT3 = (DataType.of(bits, signed=True) for bits in (2, 3))
 UINT2, UINT3, UINT4 = (DataType.of(bits) for bits in (2, 3, 4))
 
 

@@ -14,7 +14,7 @@ import pytest
 import popcheck
 from popcheck import Network
 from popcheck.model.datatypes import BIPOLAR
-from popcheck.model.sources import Model, compare_scores
+from popcheck.model.sources import Agreement, Difference, Model
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
 from popcheck.tb import verification
@@ -145,7 +145,7 @@ def test_a_source_that_differs_fails_the_run(sim):
         name = "trainer"
 
         def compare(self, network, x):
-            return compare_scores(network, x, LAYER(x) + (np.arange(len(x)) == 7)[:, None])
+            return Agreement(network.predict(x)[1], 1, 0, Difference("layer0", 7, 0, 3, 2))
 
     report = popcheck.verify(Model(NETWORK, sources=(OffByOne(),)), X, sim=sim)
     assert (report.passed, report.mismatches, report.source_mismatches) == (False, 0, 1)
