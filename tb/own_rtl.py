@@ -1,6 +1,6 @@
 """Verify a folder that `build` or `synth` wrote, as it now stands on disk."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,8 +66,10 @@ def verify_folder(
     bench = Bench(stations, replace(sources, defines=PLAIN_SUM), folder, golden)
     if not with_trees:
         return verify_bench(bench, frames, simulator, settings, progress)
+    simulator = simulator.within(settings.workers)
     with ThreadPoolExecutor(1) as pool:
         trees = pool.submit(check_trees, design, sources, folder, simulator, settings.code_coverage)
+        wait([trees] if settings.workers == 1 else [])
         result = verify_bench(bench, frames, simulator, settings, progress)
         result.failure = result.failure or trees.result()
     result.checks += ("compressor_tree",) * bool(tree_shapes(design))

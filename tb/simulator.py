@@ -14,7 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -43,6 +43,11 @@ class Simulator:
     version: str
     cache: Path
     env: Mapping[str, str] = field(default_factory=dict)  # what its builds need
+    compilers: int = 2  # that a build runs at once
+
+    def within(self, workers: int | None) -> "Simulator":
+        """The same, with builds that keep to one core if one worker is all that was asked for."""
+        return replace(self, compilers=1) if workers == 1 else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +141,7 @@ def _compile(
         shutil.copy(config.share_dir / "lib/verilator/verilator.cpp", work)
         (work / "cocotb").symlink_to(config.libs_dir)
         env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "VERILATOR_"))}
+        env["MAKEFLAGS"] = f"-j{simulator.compilers}"
         for step, command in enumerate(commands):
             with started(command, work, log, env | dict(simulator.env)) as process:
                 status = process.wait()
@@ -202,7 +208,7 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         f"src/{sources.main}" if sources.main else "verilator.cpp",
     ]
     level = "-O3" if sources.optimise else "-O1"
-    return [verilate, ["make", "-j2", "-f", "src/build.mk", f"HOT={level}", "model"]]
+    return [verilate, ["make", "-f", "src/build.mk", f"HOT={level}", "model"]]
 
 
 def _icarus(simulator: Simulator, sources: Sources) -> list[list[str]]:

@@ -87,7 +87,7 @@ def verify_bench(
     settings: Settings,
     progress: Progress | None = None,
 ) -> Result:
-    top = bench.stations[0]
+    top, simulator = bench.stations[0], simulator.within(settings.workers)
     files = {**bench.sources.files, **harness_files(bench.stations)}
     sources = replace(bench.sources, files=files)
     try:
