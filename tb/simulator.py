@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
@@ -121,9 +121,14 @@ def build(simulator: Simulator, sources: Sources) -> Build:
         if program.exists():
             program.touch()
         else:
-            # The first build compiles Verilator's runtime for all, so others wait, not repeat it.
-            with nullcontext() if _programs(builds) else FileLock(builds / "first.lock"):
-                _compile(simulator, *_recipe(simulator, sources), program)
+            with ExitStack() as first:
+                # The first build compiles Verilator's runtime for all. The others wait for it,
+                # so it may use their cores.
+                first.enter_context(FileLock(builds / "first.lock"))
+                if others := _programs(builds):
+                    first.close()
+                builder = simulator if others else replace(simulator, compilers=2)
+                _compile(builder, *_recipe(simulator, sources), program)
             _prune(builds)
     return Build(simulator, sources.top, program, sources.waves)
 
