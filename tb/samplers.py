@@ -136,11 +136,8 @@ class Burst:
             log.count.value = 0
         if block.timed:
             return await self._timed(block, ticks)
-        step, run_to, count = (
-            Timer(1, "step"),
-            immediate_writer(self.clock.cycles),
-            len(block.ready),
-        )
+        step, count = Timer(1, "step"), len(block.ready)
+        run_to = immediate_writer(self.clock.cycles)
         await step
         for end in range(1, count + 1) if ticks else [count]:
             run_to(end)  # so the edge comes before what the ticks write
