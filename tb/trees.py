@@ -110,16 +110,21 @@ def check_trees(
     coverage: Path | None = None,
 ) -> Failure | None:
     top, shapes = design.options.top, dict[Shape, str]()  # each with the first layer that has it
+    # Files may have any name, so they are known by their modules.
+    generated = {
+        found[1]: path
+        for path, text in sources.files.items()
+        if (found := re.search(rf"^\s*module\s+{top}(|_layer\d+)\b", os.fsdecode(text), re.M))
+    }
     for name, shape in tree_shapes(design).items():
-        texts = [text for path, text in sources.files.items() if path.endswith(f"/{top}_{name}.sv")]
+        text = os.fsdecode(sources.files.get(generated.get(f"_{name}", ""), ""))
         try:
-            shapes.setdefault(_as_edited(shape, "".join(map(os.fsdecode, texts))), name)
+            shapes.setdefault(_as_edited(shape, text), name)
         except CompileError as error:
             return Failure("compile", name, expected="a tree of known shape", actual=str(error))
     if not (stations := [tree_station(shape, name) for shape, name in shapes.items()]):
         return None
-    generated = [f"{top}{end}.sv" for end in ("", *(f"_{unit.name}" for unit in design.layers))]
-    files = {path: text for path, text in sources.files.items() if Path(path).name not in generated}
+    files = {path: text for path, text in sources.files.items() if path not in generated.values()}
     sources = replace(sources, files=files | harness_files(stations), optimise=False)
     passed = cached_path(simulator, sources).with_suffix(".passed")
     if passed.exists() and not coverage:

@@ -290,3 +290,8 @@ def test_a_tree_for_lanes_that_are_not_xnor_fails_although_a_sum_stands_in(sim, 
     popcheck.build(network, out=tmp_path, folding={"MVAU_0": {"SIMD": 5}})
     edit(tmp_path / "popcheck_lanes.sv", "XNOR && SIMD", "XNOR || SIMD")
     assert popcheck.verify(network, rtl=tmp_path, sim=sim).first_failure.check == "popcount"
+
+
+def test_the_trees_are_found_under_the_longest_top_name(sim):
+    report = popcheck.verify_mvtu(2, 5, simd=5, top="t" * 100, limit=2, mode="burst", sim=sim)
+    assert report.passed and "compressor_tree" in report.checks, report.first_failure
