@@ -24,7 +24,7 @@ class Product:
     def __init__(self, weights: Ints, offset: Ints | int, sums: DataType) -> None:
         self._sums, self._rows = sums, len(weights)
         self._paired = 2 * sums.bits <= _FLOAT32_BITS and len(weights) > 1
-        matrix = weights.astype(np.float32 if self._paired else exact_float(sums))
+        matrix = weights.astype(exact_float(sums))
         self._offset = np.broadcast_to(offset, len(weights)).astype(matrix.dtype)
         if self._paired:
             matrix, self._offset = self._pair(matrix), self._pair(self._offset - sums.lo)

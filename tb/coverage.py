@@ -127,7 +127,7 @@ class Observer:
             return
         if self._folds:
             self._see_pes(probes[0], *self._folds[0])
-        elif VALUE_GROUPS[0] in self._groups:
+        elif VALUE_GROUPS[0] in self._groups and self.bins:
             self._see_inputs(links[0])
 
     def _see_inputs(self, trace: LinkTrace) -> None:
