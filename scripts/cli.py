@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from popcheck.model.errors import InputError
@@ -32,6 +33,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--include": {"action": "append", "metavar": "DIR", "help": "a folder of included files"},
     "--define": {"action": "append", "metavar": "NAME[=VALUE]"},
     "--parameter": {"action": "append", "metavar": "NAME=VALUE", "help": "of the top module"},
+    "--accept-ties": {
+        "metavar": "N|P%",
+        "help": "frames whose label the source's rounding may change (0)",
+    },
     "--seed": {"type": int, "metavar": "S", "help": "settles all that is random (0)"},
     "--stall": {"type": float, "metavar": "P", "help": "share of cycles that a port stalls (0.2)"},
     "--sim": {"type": str.lower, "choices": ("verilator", "icarus")},
@@ -59,6 +64,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--timeout": {"type": float, "metavar": "SECONDS", "help": "for one job"},
     "--count": {"type": int, "metavar": "N", "help": "faults to plant (200)"},
     "--module": {"action": "append", "metavar": "NAME", "help": "only this one, such as fifo"},
+    "--folders": {"action": "store_true", "help": "plant them in built folders of random networks"},
     "folder": {"nargs": "?", "metavar": "DIR", "help": "the public models, for the rows on them"},
     "--growth": {"action": "store_true", "help": "also time each job at ten times its size"},
     "config": {"metavar": "CONFIG.toml"},
@@ -73,7 +79,7 @@ _COMMANDS = {
     "demo": ("train a small network, build it and verify it", _BENCH),
     "verify": (
         "check source = model = RTL",
-        f"model? --data --rtl --dut {_READING} {_HARDWARE} {_BENCH}",
+        f"model? --data --rtl --dut {_READING} {_HARDWARE} --accept-ties {_BENCH}",
     ),
     "draft": (
         "draft a dut.toml from ports",
@@ -85,20 +91,21 @@ _COMMANDS = {
     "synth": (
         "area, clock rate and a bitstream from open tools",
         f"model --target! --data --rtl {_READING} {_HARDWARE} --verify --no-route "
-        "--no-hard-blocks --seed --sim --out",
+        "--no-hard-blocks --accept-ties --seed --sim --out",
     ),
     "minimise": ("rebuild truth tables from the fewest LUTs", "model --lut-inputs --out"),
     "split": (
         "cut a network into chunks that each fit a LUT budget",
-        f"model --luts! --target! --data {_READING} --target-cycles --no-route --sim --out",
+        f"model --luts! --target! --data {_READING} --target-cycles --no-route --accept-ties "
+        "--sim --out",
     ),
     "benchmark": ("time the bench beside its peers", "folder --growth"),
     "train": ("train a network from a configuration", "config --data! --seed --out"),
     "regress": ("verify a matrix of designs", "matrix? --sim --workers --dask --timeout --out"),
     "mutate": (
         "plant faults in the RTL, or in a model's memories, and list those that the bench misses",
-        "model? --count --module --input-type --target-cycles --folding --seed --sim --workers "
-        "--timeout --out",
+        "model? --count --module --folders --input-type --target-cycles --folding --seed --sim "
+        "--workers --timeout --out",
     ),
     "setup": ("install missing tools for this user, without root", "tools"),
     "doctor": ("say which tools were found", ""),
@@ -144,10 +151,14 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> int:
-    # Unwind on a polite kill too, so that simulators and temporary folders go with us.
+    # Unwind on a polite kill or a closed terminal too, so that simulators and temporary folders go
+    # with us. Under nohup, a hangup is ignored from the start and stays so.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         return run()
     except KeyboardInterrupt:
-        print("popcheck: interrupted", file=sys.stderr)
+        with suppress(OSError):  # after a hangup there is no terminal to write to
+            print("popcheck: interrupted", file=sys.stderr)
         return 130

@@ -110,6 +110,18 @@ def test_verify_needs_no_torch_and_demo_says_that_it_does(sim):
     assert ran.stdout.endswith("0 2\n") and ".[train]" in ran.stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "at_start", "status"),
+    [("SIGTERM", "SIG_DFL", 130), ("SIGHUP", "SIG_DFL", 130), ("SIGHUP", "SIG_IGN", 0)],
+)
+def test_a_signal_unwinds_the_run_unless_under_nohup(name, at_start, status):
+    ran = in_a_process(
+        f"from signal import *; from popcheck.scripts import cli; signal({name}, {at_start}); "
+        f"cli.run = lambda: raise_signal({name}); raise SystemExit(cli.main())"
+    )
+    assert ran.returncode == status
+
+
 def test_an_earlier_pass_does_not_outlive_a_run_that_dies(sim, here, monkeypatch):
     assert popcheck.verify(NETWORK, sim=sim, out="o")
     monkeypatch.setattr(verification, "perform_all", lambda *_: sys.exit())
