@@ -92,6 +92,11 @@ def is_table(path: Path) -> bool:
     return path.is_file() and bool(re.search(r"\.(csv|tsv|txt)(\.gz|\.xz)?$", path.name.lower()))
 
 
+def data_warnings(network: Network, data: Data) -> list[str]:
+    """Whatever casts doubt on an accuracy that is measured on `data`."""
+    return [warning for warning in [range_warning(network, data.x)] if warning]
+
+
 def range_warning(network: Network, x: Array) -> str | None:
     """Say so if `x` plainly misses the span that the network's input was made for."""
     if network.input_range is None:
