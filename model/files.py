@@ -4,15 +4,19 @@ import errno
 import hashlib
 import io
 import json
+import os
 import tomllib
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from itertools import count
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from filelock import FileLock
@@ -21,7 +25,12 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, about, at_most
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _LEDGER = ".popcheck-files.json"
+_NETWORK = "network.npz"
+_COMMAND = ContextVar("command", default="save_network")
+_INPUTS: ContextVar[tuple[Path, ...]] = ContextVar("inputs", default=())
 _DAMAGE = (
     ValueError,
     EOFError,
@@ -92,10 +101,32 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def command(function: Callable[P, T]) -> Callable[P, T]:
+    """Mark a command. While it runs, no `OutFolder` harms a file that its arguments name.
+
+    An RTL folder counts as its `files.f`, so reports may be written into it, but no other design.
+    """
+
+    @wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        given = [*args, *(value for name, value in kwargs.items() if name != "out")]
+        paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+        files = filter(os.path.isfile, [*paths, *(path / "files.f" for path in paths)])
+        inputs, name = _INPUTS.set((*_INPUTS.get(), *files)), _COMMAND.set(function.__name__)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _INPUTS.reset(inputs)
+            _COMMAND.reset(name)
+
+    return guarded
+
+
 class OutFolder:
     """A folder in which popcheck replaces only files that it wrote, and that nobody has edited.
 
-    A ledger there holds the hash of each. Files appear whole or not at all.
+    A ledger there holds the hash of each. Files appear whole or not at all. The inputs of the
+    running `command` are never replaced or removed, nor is another command's `network.npz`.
     """
 
     def __init__(self, path: Path | str) -> None:
@@ -104,6 +135,7 @@ class OutFolder:
     def claim(self, names: Collection[str]) -> None:
         """Refuse now, before any long work, if one of `names` is someone else's."""
         with self._ledger() as ledger:
+            self._refuse_inputs(names)
             self._refuse_foreign(ledger, names)
 
     def clear(self, names: Collection[str]) -> None:
@@ -115,10 +147,15 @@ class OutFolder:
         """Write the files in order, or none if one of them is someone else's."""
         data = {name: c.encode() if isinstance(c, str) else c for name, c in files.items()}
         with self._ledger() as ledger:
-            self._refuse_foreign(ledger, [n for n in data if self._hash(n) != _hash(data[n])])
+            changed = [name for name in data if self._hash(name) != _hash(data[name])]
+            self._refuse_inputs(data)
+            self._refuse_foreign(ledger, changed)
+            self._refuse_others_network(ledger, changed)
             for name, content in data.items():
                 # Both hashes are ours, so a kill between ledger and file strands nothing.
-                ledger[name] = [self._hash(name), _hash(content)]
+                ledger[name] = [self._hash(name), _hash(content), *ledger.get(name, ())[2:]]
+            if _NETWORK in changed:
+                ledger[_NETWORK][2:] = [_COMMAND.get()]
             self._replace(_LEDGER, json.dumps(ledger).encode())
             for name, content in data.items():
                 self._replace(name, content)
@@ -131,9 +168,29 @@ class OutFolder:
     def remove(self, names: Collection[str]) -> None:
         """Delete those of `names` that are ours."""
         with self._ledger() as ledger:
-            for name in names:
-                if self._hash(name) in ledger.get(name, ()):
-                    (self.path / name).unlink(missing_ok=True)
+            ours = self._ours(ledger, names)
+            self._refuse_inputs(ours)
+            self._refuse_others_network(ledger, ours)
+            for name in ours:
+                (self.path / name).unlink(missing_ok=True)
+
+    def ours(self, names: Collection[str]) -> list[str]:
+        """Those of `names` that stand here as popcheck wrote them."""
+        with self._ledger() as ledger:
+            return self._ours(ledger, names)
+
+    def set_aside(self, names: Collection[str]) -> Path | None:
+        """Move those of `names` that are ours into a new folder, and return it if there are any."""
+        with self._ledger() as ledger:
+            if not (ours := self._ours(ledger, names)):
+                return None
+            self._refuse_inputs(ours)
+            places = (self.path / f"earlier{number}" for number in count(1))
+            aside = OutFolder(next(place for place in places if not os.path.lexists(place)))
+            aside._replace(_LEDGER, json.dumps({name: ledger[name] for name in ours}).encode())
+            for name in ours:
+                (self.path / name).rename(aside.path / name)
+            return aside.path
 
     @contextmanager
     def _ledger(self) -> Iterator[dict[str, Any]]:
@@ -146,6 +203,29 @@ class OutFolder:
             way_out = "make room" if error.errno == errno.ENOSPC else "choose another --out"
             raise InputError(f"{self.path}: cannot write ({error}); {way_out}") from None
 
+    def _ours(self, ledger: Mapping[str, Any], names: Collection[str]) -> list[str]:
+        return [
+            name for name in names if name in ledger and (self._hash(name) or 0) in ledger[name]
+        ]
+
+    def _refuse_inputs(self, names: Collection[str]) -> None:
+        for path in (self.path / name for name in names):
+            if path.exists() and any(map(path.samefile, _INPUTS.get())):
+                raise InputError(
+                    f"{path}: is an input of this command and would be lost; choose another --out"
+                )
+
+    def _refuse_others_network(self, ledger: Mapping[str, Any], names: Collection[str]) -> None:
+        """A network can have taken hours, and several commands give theirs the same name."""
+        if _NETWORK in names and (path := self.path / _NETWORK).exists():
+            # The ledgers of version 0.1.0 do not name the command.
+            makers = ledger[_NETWORK][2:] or ["train"] * ("training.json" in ledger)
+            if makers and makers[0] != _COMMAND.get():
+                raise InputError(
+                    f"{path}: holds a network from `{makers[0]}`, which would be lost; "
+                    "move it, or write somewhere else"
+                )
+
     def _refuse_foreign(self, ledger: Mapping[str, Any], names: Collection[str]) -> None:
         for name in names:
             if self._hash(name) not in (None, *ledger.get(name, ())):
@@ -154,6 +234,8 @@ class OutFolder:
 
     def _hash(self, name: str) -> str | None:
         path = self.path / name
+        if path.is_symlink() and not path.exists():
+            return "a link to nothing"  # which is someone's all the same
         return _hash(path.read_bytes()) if path.exists() else None
 
     def _replace(self, name: str, content: bytes) -> None:

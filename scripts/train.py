@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from popcheck.model.data import DataLike
+from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import OutFolder, npz_bytes, read_npz, reading
+from popcheck.model.files import OutFolder, command, npz_bytes, read_npz, reading
 from popcheck.model.layers import GroupSum, Lut
 from popcheck.model.network import Network
 from popcheck.model.nn import NeqLayer, narrow_wiring
@@ -31,6 +33,8 @@ from popcheck.model.passes import merge_ensemble, simplify
 from popcheck.model.storage import network_bytes
 
 _TEACHER_BATCH, _TEACHER_RATE = 128, 0.004
+_RESULTS = ("network.npz", "training.json", "curve.png")
+_HELD_OUT = ("test.npz", "test.csv")
 _COMPARED_FRAMES = 2000  # of the training data, beside all of the held-out data
 
 
@@ -40,6 +44,7 @@ class Trained:
     path: Path  # of network.npz
     modules: tuple[nn.Module, ...]  # one for each member of an ensemble
     report: dict[str, Any]  # as in training.json
+    earlier: tuple[Path, ...] = ()  # where the work that was in the folder has gone
 
     @property
     def accuracy(self) -> float | None:
@@ -52,11 +57,12 @@ class Trained:
         parts = [f"{split} accuracy {a:.2%}" for split, a in found.items() if a is not None]
         if self.report["tables"]:
             parts.append(f"{self.report['tables']:,} tables")
-        return (
-            f"Wrote {self.path} after {self.report['seconds']:.0f} s: {', '.join(parts) or 'done'}"
-        )
+        lines = [f"The earlier run in this folder is kept in {place}" for place in self.earlier]
+        wrote = f"Wrote {self.path} after {self.report['seconds']:.0f} s"
+        return "\n".join([*lines, f"{wrote}: {', '.join(parts) or 'done'}"])
 
 
+@command
 def train(
     config: Path | str | Mapping[str, Any],
     data: DataLike,
@@ -67,7 +73,8 @@ def train(
 ) -> Trained:
     """Train the network that `config` describes, and write it to `out`.
 
-    The same call after a kill goes on from the last checkpoint, and gives the same network.
+    The same call after a kill goes on from the last checkpoint, and gives the same network. The
+    results or checkpoints of any other run in `out` move to `out/earlier1`, and so on.
     """
     settings = read_config(config)
     settings = settings if seed is None else replace(settings, seed=seed)
@@ -79,7 +86,8 @@ def train(
         modules = [_build(settings, dataset, number + 1) for number in range(settings.members)]
     folder = OutFolder(out)
     run = _Run(settings, dataset, folder, device)
-    folder.claim(["network.npz", "training.json", "curve.png", *dataset.files, *run.checkpoints])
+    folder.claim([*_RESULTS, *dataset.files, *folder.ours(_HELD_OUT), *run.checkpoints])
+    unfinished = folder.set_aside(run.other_checkpoints())
     run.train(modules, progress)
     network = simplify(merge_ensemble([_converted(module.cpu(), dataset) for module in modules]))
     span = float(dataset.train.x.min()), float(dataset.train.x.max())
@@ -92,13 +100,20 @@ def train(
     )
     report = _report(network, modules, run)
     files = {
+        **dataset.files,
         "curve.png": _curve(run.curves),
         "training.json": json.dumps(report, indent=1).encode(),
+        "network.npz": network_bytes(network),
     }
-    folder.remove({"test.npz", "test.csv"} - set(dataset.files))
-    folder.write({**dataset.files, **files, "network.npz": network_bytes(network)})
+    path = folder.path / "network.npz"
+    with FileLock(folder.path / ".popcheck-train"):  # two runs may end at the same moment
+        other = path.exists() and path.read_bytes() != files["network.npz"]
+        finished = folder.set_aside([*_RESULTS, *_HELD_OUT]) if other else None
+        folder.remove(set(_HELD_OUT) - set(files))
+        folder.write(files)
     folder.remove(run.checkpoints)
-    return Trained(network, folder.path / "network.npz", tuple(modules), report)
+    earlier = tuple(place for place in (unfinished, finished) if place)
+    return Trained(network, path, tuple(modules), report, earlier)
 
 
 class _Run:
@@ -117,6 +132,17 @@ class _Run:
         for array in (dataset.train.x, dataset.train.y):
             digest.update(repr(array.shape).encode() + array.tobytes())
         self.fingerprint = digest.hexdigest()
+
+    def other_checkpoints(self) -> list[str]:
+        """Those in the folder that belong to a run with other settings or other data."""
+        names = [name for name in self.folder.written() if name.startswith("checkpoint_")]
+        return [name for name in self.folder.ours(names) if not self._state(name)]
+
+    def _state(self, name: str) -> dict[str, Array]:
+        """What a checkpoint holds, if it is there and is this run's."""
+        path = self.folder.path / name
+        state = read_npz(path) if path.exists() else {}
+        return state if str(state.get("fingerprint")) == self.fingerprint else {}
 
     def train(self, modules: list[nn.Sequential], progress: bool) -> None:
         settings, data, teacher = self.settings, self.dataset, self.settings.teacher
@@ -141,7 +167,7 @@ class _Run:
     ) -> None:
         settings, name = self.settings, self.checkpoints[stage]
         trainer = Trainer(module, x, targets, recipe, settings.augment, (settings.seed, stage, 1))
-        curve = self.curves[self.stages[stage]] = self._resume(trainer, self.folder.path / name)
+        curve = self.curves[self.stages[stage]] = self._resume(trainer, name)
         bar.total -= len(curve)  # so that the estimate rests on the epochs of this run alone
         bar.set_description(self.stages[stage] + (" (resumed)" if curve else ""))
         held_x, held_y = self._tensors(self.dataset.validation)
@@ -161,12 +187,11 @@ class _Run:
                 saved = time.monotonic()
         module.eval()
 
-    def _resume(self, trainer: Trainer, path: Path) -> list[list[float]]:
-        """The curve so far. A checkpoint of other settings or other data is passed over."""
-        state = read_npz(path) if path.exists() else {}
-        if str(state.get("fingerprint")) != self.fingerprint:
+    def _resume(self, trainer: Trainer, name: str) -> list[list[float]]:
+        """The curve so far."""
+        if not (state := self._state(name)):
             return []
-        with reading(path, "a checkpoint"):
+        with reading(self.folder.path / name, "a checkpoint"):
             trainer.restore(state)
         self.resumed_epochs += trainer.epochs_done
         return list(state["curve"].tolist())

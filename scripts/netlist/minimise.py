@@ -10,6 +10,7 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, Bools, Ints, from_bits, to_bits
 from popcheck.model.errors import InputError
+from popcheck.model.files import OutFolder, command
 from popcheck.model.importers import load_model
 from popcheck.model.layers import Layer, Lut
 from popcheck.model.network import Network, layer_name
@@ -29,6 +30,7 @@ class Minimised:
     luts_after: int
 
 
+@command
 def minimise(model: object, *, lut_inputs: int = 6, out: Path | str | None = None) -> Minimised:
     """An equal network whose logic tables fit LUTs of `lut_inputs` inputs, as few as ABC finds.
 
@@ -36,7 +38,10 @@ def minimise(model: object, *, lut_inputs: int = 6, out: Path | str | None = Non
     """
     if lut_inputs not in (4, 6):
         raise InputError(f"--lut-inputs {lut_inputs}: give 4 or 6")
-    network = simplify(load_model(model).network)
+    network = load_model(model).network
+    if out is not None:
+        OutFolder(out).claim(["network.npz"])
+    network = simplify(network)
     reachable, before, after = reachable_addresses(network), 0, 0
     layers: list[Layer] = []
     for index, layer in enumerate(network.layers):
