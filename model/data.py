@@ -1,25 +1,32 @@
 """Data sets: `.npz`, `.npy`, CSV, and folders of MNIST-style idx files."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import Literal
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from popcheck.model.datatypes import Array, DataType, Ints
+from popcheck.model.columns import split_table
+from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.files import read_npy, read_npz, reading
-from popcheck.model.network import Column, Network, arrange
+from popcheck.model.labels import class_count, class_numbers, could_be_labels, label_rank
+from popcheck.model.network import Network, arrange
 from popcheck.model.table import Table, read_bytes, read_table
 
 DataLike = Path | str | ArrayLike | tuple[ArrayLike, ArrayLike | None]
 Split = Literal["test", "train"]
-LABEL_NAMES = ("label", "labels", "y", "target", "class")
+_INPUT_NAMES = ("x", "xs", "input", "inputs", "image", "images", "imgs", "data", "features")
+_NPZ_LABELS = {"y": 2, "label": 1, "labels": 1}  # which name prevails
+_NOT_LABELS = ("id", "ids", "idx", "index", "indices", "names", "files", "filenames", "paths")
+_SAMPLE = 64  # frames
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
@@ -53,39 +60,62 @@ class Data:
 def load_data(data: DataLike, split: Split = "test", network: Network | None = None) -> Data:
     """Load a file or folder, or check an array or an `(x, y)` pair.
 
-    `split` matters for idx folders, and `network` for telling a table's labels from its inputs.
+    `split` matters for idx folders and an `.npz` that holds both. `network` tells a table's labels
+    from its inputs, and gives the labels their classes.
     """
+    x, labels = open_data(data, split)(network)
+    return with_labels(Data(x), labels, network, data)
+
+
+def open_data(
+    data: DataLike, split: Split = "test"
+) -> Callable[[Network | None], tuple[Array, ArrayLike | None]]:
+    """Read data once, for any network to take its inputs from. Labels stay as they were written."""
+    x: ArrayLike
+    labels: ArrayLike | None
     if not isinstance(data, str | Path):
-        return _checked(*data) if isinstance(data, tuple) else _checked(data, None)
-    path = Path(data)
-    if not path.exists():
+        x, labels = data if isinstance(data, tuple) else (data, None)
+    elif not (path := Path(data)).exists():
         raise InputError(f"{path}: no such file or folder; check the path")
-    if is_table(path):
-        return open_table(path)(network)
-    if path.is_dir():
-        x, y = _read_idx_folder(path, split)
+    elif is_table(path):
+        return partial(_from_table, path, read_table(path))
+    elif path.is_dir():
+        x, labels = _read_idx_folder(path, split)
     elif path.suffix.lower() == ".npz":
-        arrays = {name.lower(): array for name, array in read_npz(path).items()}
-        if "x" not in arrays and len(arrays) != 1:
-            raise InputError(f"{path}: holds {list(arrays)}; name the inputs x and any labels y")
-        x, y = arrays.get("x", next(iter(arrays.values()))), arrays.get("y")
+        x, labels = _read_npz(path, split)
     elif path.suffix.lower() == ".npy":
-        x, y = read_npy(path), None
+        x, labels = read_npy(path), None
     else:
         raise InputError(f"{path}: give an .npz, an .npy, a .csv or a folder of idx files")
+    with _about(data):
+        checked = _checked(x)
+    return lambda _: (checked, labels)
+
+
+def with_labels(
+    data: Data, labels: ArrayLike | None, network: Network | None, origin: DataLike
+) -> Data:
+    with _about(origin):
+        return data if labels is None else replace(data, y=class_numbers(labels, network))
+
+
+def has_test_split(data: DataLike) -> bool:
+    """Whether data that has been read already holds inputs for training and others for a test."""
+    if not isinstance(data, str | Path) or Path(data).suffix.lower() != ".npz":
+        return isinstance(data, str | Path) and Path(data).is_dir()
+    with ZipFile(data) as archive:
+        found = [_part_and_role(name.removesuffix(".npy")) for name in archive.namelist()]
+    return {"train", "test"} <= {part for part, role in found if role in _INPUT_NAMES}
+
+
+def _about(data: DataLike) -> AbstractContextManager[None]:
+    return about(data) if isinstance(data, str | Path) else nullcontext()
+
+
+def _from_table(path: Path, table: Table, network: Network | None) -> tuple[Array, Array | None]:
     with about(path):
-        return _checked(x, y)
-
-
-def open_table(path: Path) -> Callable[[Network | None], Data]:
-    """Read a table once, for any network to take its inputs and labels from."""
-    table = read_table(path)
-
-    def split(network: Network | None) -> Data:
-        with about(path):
-            return _checked(*_split_table(table, network))
-
-    return split
+        x, labels = split_table(table, network)
+        return _checked(x), labels
 
 
 def is_table(path: Path) -> bool:
@@ -94,7 +124,24 @@ def is_table(path: Path) -> bool:
 
 def data_warnings(network: Network, data: Data) -> list[str]:
     """Whatever casts doubt on an accuracy that is measured on `data`."""
-    return [warning for warning in [range_warning(network, data.x)] if warning]
+    found = [range_warning(network, data.x), _label_warning(network, data)]
+    return [warning for warning in found if warning]
+
+
+def _label_warning(network: Network, data: Data) -> str | None:
+    if data.y is None or not (count := class_count(network)):
+        return None
+    if strange := int(np.sum((data.y < 0) | (data.y >= count))):
+        return (
+            f"{strange:,} of {len(data.y):,} labels are none of the model's {count} classes, and "
+            "count as wrong; check that the data belongs to this model"
+        )
+    # Labels that count from 1 are refused, unless the last class is missing from the data.
+    if data.y.min() > 0 and np.ptp(truth := data.y[:_SAMPLE]):
+        gaps = truth - network.predict(data.x[:_SAMPLE])[1]
+        if np.mean(gaps == 1) > 0.7:
+            return "most labels are one more than the model's; if they count from 1, subtract 1"
+    return None
 
 
 def range_warning(network: Network, x: Array) -> str | None:
@@ -110,7 +157,7 @@ def range_warning(network: Network, x: Array) -> str | None:
     )
 
 
-def _checked(inputs: ArrayLike, labels: ArrayLike | None) -> Data:
+def _checked(inputs: ArrayLike) -> Array:
     x = np.asarray(inputs)
     if x.dtype.kind not in "biuf":
         raise InputError(f"the inputs must be numbers, got {x.dtype}")
@@ -119,14 +166,7 @@ def _checked(inputs: ArrayLike, labels: ArrayLike | None) -> Data:
     if x.dtype.kind == "f" and not np.isfinite([x.min(), x.max()]).all():
         frame = np.argwhere(~np.isfinite(x))[0][0]
         raise InputError(f"frame {frame} holds NaN or infinity; correct or remove it")
-    x = x.view(np.uint8) if x.dtype == bool else x
-    if labels is None:
-        return Data(x)
-    y = DataType(-1, 2**31 - 1).check(labels, "labels").astype(np.int64)
-    if y.ndim == 2 and y.shape[1] > 1 and np.all(y >= 0) and np.all(y.sum(axis=1) == 1):
-        y = y.argmax(axis=1)  # one-hot
-    # Two classes are often written -1 and +1.
-    return Data(x, (np.maximum(y, 0) if np.all(np.abs(y) == 1) else y).reshape(-1))
+    return x.view(np.uint8) if x.dtype == bool else x
 
 
 def _read_idx_folder(folder: Path, split: Split) -> tuple[Array, Array | None]:
@@ -154,49 +194,40 @@ def _read_idx(path: Path) -> Array:
         )
 
 
-def _split_table(table: Table, network: Network | None) -> tuple[Array, Array | None]:
-    names = (network.label_column,) if network and network.label_column else LABEL_NAMES
-    found = [at for name in names if (at := table.find(name)) is not None]
-    inputs = [Column("")] * table.rows.shape[1]
-    if network and network.columns:
-        x = np.stack([_named_column(table, column) for column in network.columns], axis=1)
-    else:
-        spare = len(inputs) - prod(network.input_shape) if network else min(len(found), 1)
-        if spare == 1 and len(found) != 1:
-            found = [_guess_label(table, network)]
-        found = found if spare else []
-        x = np.stack([table.numbers(i) for i in range(len(inputs)) if i not in found], axis=1)
-    if not found:
-        return x, None
-    classes = [name.lower() for name in network.classes] if network else []
-    cells = np.strings.lower(table.text(found[0]))
-    if classes and np.isin(cells, np.array(classes, cells.dtype)).any():
-        return x, positions(cells, classes)
-    return x, table.numbers(found[0])
-
-
-def _named_column(table: Table, column: Column) -> Array:
-    if (at := table.find(column.name)) is None:
-        raise InputError(f"has no column {column.name!r}, which the model takes; check the header")
-    if not column.categories:
-        return table.numbers(at)
-    return positions(np.strings.lower(table.text(at)), [c.lower() for c in column.categories])
-
-
-def positions(cells: Iterable[str], names: list[str]) -> Array:
-    """Where each cell stands in `names`, or -1."""
-    position = {name: at for at, name in enumerate(names)}
-    return np.array([position.get(cell, -1) for cell in cells])
-
-
-def _guess_label(table: Table, network: Network | None) -> int:
-    """The first or the last column, if only one of them could hold this network's classes."""
-    classes = max(network.sizes[-1], 2) if network else 0
-    ends = {at: table.numbers(at) for at in (0, table.rows.shape[1] - 1)}
-    likely = [at for at, values in ends.items() if np.isin(values, range(classes)).all()]
-    if len(likely) != 1:
+def _read_npz(path: Path, split: Split) -> tuple[Array, Array | None]:
+    arrays = read_npz(path)
+    parts = {name: _part_and_role(name) for name in arrays}
+    # Arrays of the split that is asked for come first, then those of none, then any others.
+    order = [split, "", *(part for part, _ in parts.values())]
+    inputs = [name for name in arrays if parts[name][1] in _INPUT_NAMES or len(arrays) == 1]
+    part = min((parts[name][0] for name in inputs), key=order.index, default="")
+    roles = {name: role for name, (its, role) in parts.items() if its == part}
+    inputs = [n for n in roles if roles[n] == "x"] or [n for n in roles if n in inputs]
+    if len(inputs) != 1:
+        raise InputError(f"{path}: holds {list(arrays)}; name the inputs x and any labels y")
+    x = arrays[inputs[0]]
+    if part and not any(map(label_rank, roles.values())):
+        roles |= {name: role for name, (its, role) in parts.items() if not its}
+    del roles[inputs[0]]
+    # An array such as `classes` may list the classes, rather than give one for each input.
+    each = [name for name in arrays if name != inputs[0] and x.shape[:1] == arrays[name].shape[:1]]
+    named = [n for n, role in roles.items() if label_rank(role)]
+    named = [n for n in named if n in each or not re.search("classes|name", roles[n])]
+    best = max((_NPZ_LABELS.get(roles[name], 0) for name in named), default=0)
+    named = [name for name in named if _NPZ_LABELS.get(roles[name], 0) == best]
+    if len(named) == 1:
+        return x, arrays[named[0]]
+    unread = [n for n in each if parts[n][1] not in _NOT_LABELS and (n in roles or not part)]
+    if doubtful := named or [name for name in unread if could_be_labels(arrays[name])]:
         raise InputError(
-            "has one column more than the model has inputs, and it is unclear which holds the "
-            "labels; add a header in which that column alone is named label"
+            f"{path}: {' or '.join(map(repr, doubtful))} could hold the labels; name the labels y, "
+            "or save the inputs alone"
         )
-    return likely[0]
+    return x, None
+
+
+def _part_and_role(name: str) -> tuple[str, str]:
+    """`X_test` and `testX` are both ("test", "x")."""
+    word = re.sub(r"[\W_]", "", name.lower())
+    part = re.search("train|test|val", word)
+    return part[0] if part else "", re.sub("(train|test)(ing)?|val(id(ation)?)?", "", word)

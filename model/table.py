@@ -3,7 +3,6 @@
 import csv
 import gzip
 import lzma
-import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,9 +18,7 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.files import reading
-
-_THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"
-_TRUTH = {"true": "1", "false": "0"}
+from popcheck.model.spelling import decimal_mark, is_doubtful, number
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,37 +27,73 @@ class Table:
     rows: Array  # of Python's strings, as they stand in the file
     lines: tuple[int, ...]  # where each row stands in the file
     separator: str
+    marks: str  # those of the point and the comma that a cell might hold
 
     def find(self, name: str) -> int | None:
         """The position of a column, whatever its letter case."""
-        found = [i for i, given in enumerate(self.names) if given.lower() == name.strip().lower()]
+        found = self._places.get(name.strip().lower(), [])
         if len(found) > 1:
             raise InputError(f"has {len(found)} columns named {name!r}; rename all but one")
         return found[0] if found else None
 
-    def text(self, column: int) -> Array:
-        return np.strings.strip(self.rows[:, column].astype(np.dtypes.StringDType()))
+    def text(self, column: int) -> list[str]:
+        return list(map(str.strip, self.rows[:, column].tolist()))
 
     def numbers(self, column: int) -> Array:
-        """A column as float64. Unless commas separate the cells, one may be the decimal mark."""
+        """A column as float64. 2.856 and 2,856 are read only where the mark is the decimal one."""
+        values = self._read(column)
+        if self._unsure_marks:
+            cells = dict.fromkeys(self.text(column))
+            doubtful = list(filter(is_doubtful, cells))
+            shown = set(map(decimal_mark, cells)) - {None} if doubtful else set()
+            unsure = self._unsure_marks - (shown if len(shown) == 1 else set())
+            for cell in doubtful:
+                if cell[-4] in unsure:
+                    raise InputError(
+                        f"{self.place(column, cell)} could have decimals or thousands; write "
+                        f"{cell}0 or {cell.replace(cell[-4], '')}, and the column's others alike"
+                    )
+        return values
+
+    def place(self, column: int, cell: str) -> str:
+        """The start of a message about the first such cell."""
+        name = repr(self.names[column]) if self.names else column + 1
+        return f"line {self.lines[self.text(column).index(cell)]}, column {name}: {cell!r}"
+
+    def _read(self, column: int) -> Array:
         if self._plain_numbers is not None:
             return self._plain_numbers[:, column]
         with suppress(ValueError):
             return self.rows[:, column].astype(np.float64)
-        cells = self.text(column).tolist()
-        comma = self.separator != "," and not any("." in cell for cell in cells)
-        values = [_number(cell, comma) for cell in cells]
-        marked = [cell for cell in cells if "," in cell]
-        if self.separator != ";" and marked and all(re.fullmatch(_THOUSANDS, c) for c in marked):
-            raise InputError(f"{marked[0]!r} could have decimals or thousands; remove the comma")
-        if None in values:
-            row = values.index(None)
-            name = repr(self.names[column]) if self.names else column + 1
-            raise InputError(
-                f"line {self.lines[row]}, column {name}: {cells[row]!r} is not a number; "
-                "correct it or remove the row"
-            )
+        values = []
+        for cell in self.rows[:, column].tolist():
+            if (value := number(cell)) is None:
+                raise InputError(
+                    f"{self.place(column, cell.strip())} is not a number; "
+                    "correct it or remove the row"
+                )
+            values.append(value)
         return np.array(values)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            places.setdefault(name.lower(), []).append(at)
+        return places
+
+    @cached_property
+    def _unsure_marks(self) -> set[str]:
+        """The marks that this file does not show to be its one decimal mark."""
+        usual = "," if self.separator == ";" else "."
+        if self.marks == usual:
+            return set()
+        shown = set(filter(self._shows, self.marks)) or {usual}
+        return set(self.marks) - (shown if len(shown) == 1 else set())
+
+    def _shows(self, mark: str) -> bool:
+        rows = (row for row in map(np.ndarray.tolist, self.rows) if mark in "".join(row))
+        return any(mark in cell and decimal_mark(cell) == mark for row in rows for cell in row)
 
     @cached_property
     def _plain_numbers(self) -> Array | None:
@@ -100,8 +133,8 @@ def _parse(text: list[str]) -> Table:
     if not rows:
         raise InputError("holds no rows; check that the data was saved")
     width = Counter(_filled(row) for _, row in reversed(rows)).most_common(1)[0][0]
-    while len(rows) > 1 and _is_title(rows[0][1], width):
-        del rows[0]
+    start = next(at for at, (_, row) in enumerate(rows) if not _is_title(row, width))
+    title, rows = rows[start - 1] if start else None, rows[start:]
     width = max(width, _filled(rows[0][1]))
     for line, row in rows:
         if len(row) < width or _filled(row) > width:
@@ -109,13 +142,23 @@ def _parse(text: list[str]) -> Table:
     cells, lines = np.array([row[:width] for _, row in rows], object), tuple(n for n, _ in rows)
     if not all(used := [any(map(str.strip, column)) for column in cells.T]):
         cells = cells.compress(used, axis=1)
+    marks = "." * any("." in line for line in text)
+    marks += "," * any(('"' if separator == "," else ",") in line for line in text)
     if not _has_header(cells, lines[0]):
-        return Table((), cells, lines, separator)
+        if not title or not 1 < _filled(title[1]) == cells.shape[1] - 1:
+            return Table((), cells, lines, separator, marks)
+        # R leaves the column of row numbers out of its header.
+        if list(map(number, cells[:, 0])) != list(range(1, len(cells) + 1)):
+            raise InputError(
+                f"line {title[0]} has {_filled(title[1])} cells, not {width}; correct or remove it"
+            )
+        names = tuple(map(str.strip, title[1][: cells.shape[1] - 1]))
+        return Table(names, cells[:, 1:], lines, separator, marks)
     if len(cells) == 1:
         raise InputError("holds a header and no rows; check that the data was saved")
     names = tuple(map(str.strip, cells[0]))
     first = int(names[0] in ("", "Unnamed: 0"))
-    return Table(names[first:], cells[1:, first:], lines[1:], separator)
+    return Table(names[first:], cells[1:, first:], lines[1:], separator, marks)
 
 
 def _usual_width(lines: list[str], separator: str) -> int:
@@ -129,25 +172,19 @@ def _filled(row: list[str]) -> int:
 
 
 def _is_title(row: list[str], width: int) -> bool:
-    return _filled(row) < width and _number(row[0]) is None
+    return _filled(row) < width and number(row[0]) is None
 
 
 def _has_header(cells: Array, line: int) -> bool:
-    first, second = ([_number(cell) for cell in cells[i]] for i in (0, min(1, len(cells) - 1)))
+    first, second = ([number(cell) for cell in cells[i]] for i in (0, min(1, len(cells) - 1)))
     if first == list(range(len(first))) and len(first) > 1:
         if len(first) > 8:
             return True
         raise InputError(f"line {line} could be data or pandas' header; give the columns names")
+    if len(first) > 8 and first == list(range(1, len(first) + 1)):
+        raise InputError(f"line {line} could be data or a header; give the columns names")
     text = [a is None and b is not None for a, b in zip(first, second, strict=True)]
     # One word among numbers is a mistyped value, unless the numbers count the columns.
     counting = [value for value in first if value is not None]
-    return counting == list(range(len(counting))) and (any(text) or not counting)
-
-
-def _number(cell: str, decimal_comma: bool = True) -> float | None:
-    try:
-        return float(
-            _TRUTH.get(cell.strip().lower(), cell.replace(",", ".") if decimal_comma else cell)
-        )
-    except ValueError:
-        return None
+    start = int(len(counting) > 1 and counting[0] == 1)
+    return counting == list(range(start, start + len(counting))) and (any(text) or not counting)

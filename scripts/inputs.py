@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 
-from popcheck.model.data import Data, DataLike, is_table, load_data, open_table
+from popcheck.model.data import Data, DataLike, open_data, with_labels
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.files import read_settings
@@ -75,28 +75,22 @@ def read_inputs(model: object, data: DataLike | None, **choices: Unpack[Choices]
         raise InputError(f"--limit {limit}: give 1 or more")
     if data is None:
         return Inputs(load_model(model, None, kind))
-    if isinstance(data, str | Path) and is_table(Path(data)):
-        loaded, given = _with_table(model, Path(data), scale, kind)
-    else:
-        given = load_data(data).scaled(scale)
-        loaded = load_model(model, given.x, kind)
+    # Telling a table's labels from its inputs takes the model, but a graph or a module can take
+    # the data.
+    read = open_data(data)
+    stored = isinstance(model, str | Path) and not str(model).lower().endswith(".onnx")
+    first = None if stored or isinstance(model, Model | Network) else read(None)[0]
+    given = None if first is None else Data(first).scaled(scale)
+    loaded = load_model(model, given.x if given else None, kind)
+    x, labels = read(loaded.network)
+    if not given or x is not first:
+        given = Data(x).scaled(scale)
+    if first is not None and loaded.input_type and first.shape != x.shape:
+        loaded = load_model(model, given.x, kind)  # the labels had a say in the input's type
+    given = with_labels(given, labels, loaded.network, data)
     with about(label(data, "the data")):
         given = given.fitted(loaded.network, limit)
         return Inputs(loaded, given, loaded.network.encode(given.x))
-
-
-def _with_table(
-    model: object, path: Path, scale: str | float | None, kind: str | None
-) -> tuple[Model, Data]:
-    """Telling labels from inputs takes the model, but a graph or a module can take the data."""
-    split = open_table(path)
-    stored = isinstance(model, str | Path) and not str(model).lower().endswith(".onnx")
-    by_header = None if stored or isinstance(model, Model | Network) else split(None).scaled(scale)
-    loaded = load_model(model, by_header.x if by_header else None, kind)
-    given = split(loaded.network).scaled(scale)
-    if by_header and loaded.input_type and by_header.x.shape != given.x.shape:
-        loaded = load_model(model, given.x, kind)  # the labels had a say in the input's type
-    return loaded, given
 
 
 def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:

@@ -58,6 +58,7 @@ class Trained:
         if self.report["tables"]:
             parts.append(f"{self.report['tables']:,} tables")
         lines = [f"The earlier run in this folder is kept in {place}" for place in self.earlier]
+        lines += [f"Left out {n!r}, which only names the rows" for n in self.report["id_columns"]]
         wrote = f"Wrote {self.path} after {self.report['seconds']:.0f} s"
         return "\n".join([*lines, f"{wrote}: {', '.join(parts) or 'done'}"])
 
@@ -231,6 +232,7 @@ def _report(network: Network, modules: list[nn.Sequential], run: _Run) -> dict[s
     return {
         "seed": run.settings.seed,
         "device": str(run.device),
+        "id_columns": list(run.dataset.id_columns),
         "train_accuracy": accuracy(run.dataset.train),
         "validation_accuracy": accuracy(run.dataset.validation),
         "test_accuracy": accuracy(run.dataset.test),

@@ -4,24 +4,31 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from popcheck.model.data import LABEL_NAMES, DataLike, is_table, load_data, positions
+from popcheck.model.columns import index_columns, label_cells, label_columns
+from popcheck.model.data import DataLike, has_test_split, is_table, open_data
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.files import npz_bytes
+from popcheck.model.labels import TEXT_KINDS, class_numbers, name_classes
 from popcheck.model.network import Column, arrange
 from popcheck.model.nn.config import DataSettings
 from popcheck.model.settings import known_keys
+from popcheck.model.spelling import number, plain, positions
 from popcheck.model.table import Table, read_table
 
 _CATEGORIES = 64  # of one text column; rarer ones count as unseen
 _CLASSES = 4096
-_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?")
+_STEPS = 8  # the most values of a column such as 1st, 2nd, 3rd
+_MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
+_AMOUNT = re.compile(
+    r"[+-]?(?P<sign>[$€£¥(]|(?:USD|EUR|GBP|CHF) )? ?[+-]?\d[\d\s.,']*(?P<unit>[^\d\s.,']{1,8})?"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,7 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()
     label_column: str = ""
+    id_columns: tuple[str, ...] = ()  # left out without being asked
 
     @property
     def categories(self) -> list[int]:
@@ -58,20 +66,32 @@ def load_dataset(data: DataLike, settings: DataSettings) -> Dataset:
             return _from_table(table, settings)
     if settings.label or settings.ignore:
         raise InputError("label and ignore name the columns of a CSV, but the data is not one")
-    every, files = _labelled(data, "train", settings.shape), {}
-    own_test = path is not None and path.is_dir()
-    train, validation, held = _cut(len(every.y), 0 if own_test else settings.test, settings)
-    test = _labelled(data, "test", every.x.shape[1:]) if own_test else every.rows(held)
+    x, labels = open_data(data, "train")(None)
+    own_test, names, files = has_test_split(data), tuple[str, ...](), {}
+    with about(path or "the data"):
+        if labels is not None and np.asarray(labels).dtype.kind in TEXT_KINDS:
+            labels, names = name_classes(np.asarray(labels).astype(str).ravel().tolist())
+        every = _labelled(x, labels, settings.shape)
+        train, validation, held = _cut(len(every.y), 0 if own_test else settings.test, settings)
+        classes, test = _classes(every.y), every.rows(held)
+    if own_test:
+        x, labels = open_data(data, "test")(None)
+        with about(path):
+            if names and labels is not None:
+                labels = positions(np.asarray(labels).astype(str).ravel().tolist(), names)
+            test = _labelled(x, labels, every.x.shape[1:])
     if len(held):
-        files["test.npz"] = npz_bytes({"x": test.x, "y": test.y})
-    return Dataset(every.rows(train), every.rows(validation), test, _classes(every.y), files)
+        files["test.npz"] = npz_bytes(
+            {"x": test.x, "y": np.array(names)[test.y] if names else test.y}
+        )
+    return Dataset(every.rows(train), every.rows(validation), test, classes, files, names)
 
 
-def _labelled(data: DataLike, split: str, shape: tuple[int, ...]) -> Split:
-    found = load_data(data, "train" if split == "train" else "test")
-    if found.y is None or len(found.y) != len(found.x) or found.y.min() < 0:
+def _labelled(x: Array, labels: ArrayLike | None, shape: tuple[int, ...]) -> Split:
+    y = None if labels is None else class_numbers(labels, None)
+    if y is None or len(y) != len(x) or y.min() < 0:
         raise InputError("training needs a label, from 0 up, for each input; add them as y")
-    return Split(arrange(found.x, shape or _usual_shape(found.x.shape[1:])), found.y)
+    return Split(arrange(x, shape or _usual_shape(x.shape[1:])), y)
 
 
 def _usual_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -101,17 +121,20 @@ def _classes(y: Ints) -> int:
 
 
 def _from_table(table: Table, settings: DataSettings) -> Dataset:
-    if not table.names or not all(table.names):
+    indexes = {table.names[at] for at in index_columns(table)}
+    if not table.names or "" in set(table.names) - indexes:
         raise InputError("needs a header that names every column; add one")
-    usual = [name for name in LABEL_NAMES if table.find(name) is not None]
+    usual = [table.names[at] for at in label_columns(table)]
     if not settings.label and len(usual) != 1:
         raise InputError("does not show which column to learn; set label under [data]")
     with about("label and ignore must name its columns"):
         label, *ignored = known_keys(
             dict.fromkeys([settings.label or usual[0], *settings.ignore]), table.names
         )
+    table.find(label)  # refuses two of that name
     train, validation, test = _cut(len(table.rows), settings.test, settings)
-    inputs = [_column(table, n, train) for n in table.names if n not in (label, *ignored)]
+    aside = {label, *ignored, *indexes}
+    inputs = [_column(table, name, train) for name in table.names if name not in aside]
     if not inputs:
         raise InputError("has no column left to learn from; ignore fewer")
     x, columns = np.stack([values for values, _ in inputs], 1), tuple(c for _, c in inputs)
@@ -119,12 +142,13 @@ def _from_table(table: Table, settings: DataSettings) -> Dataset:
         if any(column.categories for column in columns):
             raise InputError("has text columns, so it cannot be an image; leave out shape")
         x = arrange(x, settings.shape)
-    y, names = _labels(table, table.names.index(label))
+    y, names = name_classes(label_cells(table, table.names.index(label)))
     every, text = Split(x, y), io.StringIO()
     csv.writer(text, delimiter=table.separator).writerows([table.names, *table.rows[test].tolist()])
     files = {"test.csv": text.getvalue().encode()} if len(test) else {}
     splits = every.rows(train), every.rows(validation), every.rows(test)
-    return Dataset(*splits, _classes(y), files, names, columns, label)
+    ids = tuple(sorted(indexes - {label, *ignored}))
+    return Dataset(*splits, _classes(y), files, names, columns, label, ids)
 
 
 def _column(table: Table, name: str, train: Ints) -> tuple[Array, Column]:
@@ -134,28 +158,34 @@ def _column(table: Table, name: str, train: Ints) -> tuple[Array, Column]:
     try:
         values = table.numbers(at)
     except InputError:
-        cells = np.strings.lower(table.text(at)).tolist()
-        if sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2:
+        cells = table.text(at)
+        counts = Counter(cells)
+        filled = {cell: count for cell, count in counts.items() if cell.lower() not in _MISSING}
+        if (
+            sum(n for cell, n in filled.items() if number(cell) is not None)
+            > sum(filled.values()) / 2
+        ):
             raise
-        common = Counter(cells[row] for row in train).most_common(_CATEGORIES)
-        categories = [text for text, _ in common]
-        return positions(cells, categories), Column(name, tuple(categories))
+        if cell := _with_unit(filled):
+            raise InputError(
+                f"{table.place(at, cell)} is a number with a unit; remove the unit from the "
+                "column's cells, or add the column to ignore under [data]"
+            ) from None
+        names = {cell: plain(cell) for cell in counts}
+        common = Counter(names[cells[row]] for row in train.tolist()).most_common(_CATEGORIES)
+        categories = tuple(text for text, _ in common)
+        return positions(cells, categories), Column(name, categories)
     if not (fits := np.abs(values) <= np.finfo(np.float32).max).all():
         line = table.lines[fits.argmin()]
         raise InputError(f"line {line}, column {name!r}: is NaN or too large; correct or remove it")
     return values, Column(name)
 
 
-def _labels(table: Table, at: int) -> tuple[Ints, tuple[str, ...]]:
-    """Labels that count from 0 are the classes. Any others are names, in sorted order."""
-    cells = np.strings.lower(table.text(at))
-    if (empty := cells == "").any():
-        raise InputError(
-            f"line {table.lines[empty.argmax()]} has no label; add it or remove the row"
-        )
-    _, first, y = np.unique(cells, return_index=True, return_inverse=True)
-    with suppress(InputError):
-        numbers = table.numbers(at)
-        if np.array_equal(np.unique(numbers), np.arange(len(np.unique(numbers)))):
-            return numbers.astype(np.int64), ()
-    return y, tuple(table.text(at)[first].tolist())
+def _with_unit(counts: dict[str, int]) -> str | None:
+    """A cell such as $5 or 1.5 kg, if the column is made of those. 36 and 60 months are text."""
+    found = {cell: match for cell in counts if (match := _AMOUNT.fullmatch(cell))}
+    amounts = [cell for cell, match in found.items() if match["sign"] or match["unit"]]
+    if not amounts or sum(counts[cell] for cell in found) <= sum(counts.values()) / 2:
+        return None
+    few_words = len(found) <= _STEPS and all(re.fullmatch(r"\d+ ?\w*", cell) for cell in found)
+    return None if few_words else amounts[0]

@@ -64,7 +64,7 @@ def test_a_table_without_labels(tmp_path, header):
         ("0,1,2\n4,5,6\n", "could be data or pandas' header"),
         ("a,b,c,label\n1,2,3,0.5\n", "labels must be whole"),
         ("a\tb\tc\n1,234\t2\t3\n", "decimals or thousands"),
-        ("a;b;c\n1,234.5;2;3\n", "is not a number"),
+        ("a;b;c\n1,23.5;2;3\n", "is not a number"),
     ],
 )
 def test_a_bad_or_ambiguous_table_names_the_cause(tmp_path, text, cause):

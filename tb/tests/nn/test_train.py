@@ -14,7 +14,8 @@ from popcheck.model.layers import Lut
 from popcheck.model.nn.build import build_module
 from popcheck.model.nn.config import Augment, read_config
 from popcheck.model.nn.training import Trainer, augment, pick_device
-from popcheck.model.storage import load_network
+from popcheck.model.storage import load_network, save_network
+from popcheck.scripts.build import predict
 from popcheck.scripts.train import train
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
@@ -32,7 +33,7 @@ def digits():
 def no_plot(request, monkeypatch):
     """Drawing takes longer than most of these trainings."""
     if "writes" not in request.node.name:
-        monkeypatch.setitem(train.__globals__, "_curve", lambda _: b"")
+        monkeypatch.setattr("popcheck.scripts.train._curve", lambda _: b"")
 
 
 def run(layers, data, out, epochs=4, /, seed=None, **more):
@@ -99,7 +100,7 @@ def test_the_teacher_is_what_the_student_learns_from(digits, tmp_path, monkeypat
     def wrong(module, x):  # a teacher that calls everything a three
         return 20.0 * (torch.arange(10) == 3).expand(len(x), -1)
 
-    monkeypatch.setitem(train.__globals__, "scores_of", wrong)
+    monkeypatch.setattr("popcheck.scripts.train.scores_of", wrong)
     result = run(LEARNED, digits, tmp_path, teacher={"epochs": 1, "width": 1})
     assert np.mean(result.network.predict(digits[0])[1] == 3) > 0.9
 
@@ -135,6 +136,45 @@ def test_a_killed_run_resumes_to_the_same_network(
     other = run(LEARNED, data, tmp_path, seed=1, **more)
     assert other.report["resumed_epochs"] == 0
     assert other.path.read_bytes() != whole.path.read_bytes()
+    calls.append(None)
+    kept = run(LEARNED, data, tmp_path / "earlier1", **more)
+    assert kept.report["resumed_epochs"] == epochs_before_kill
+
+
+def test_a_second_run_keeps_the_first(digits, tmp_path):
+    def files(folder):
+        return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+    kept = []
+    for seed in (0, 1, 1, 2):
+        kept.append(files(tmp_path))
+        result = run(LEARNED, digits, tmp_path, 1, seed=seed)
+    assert [files(folder) for folder in sorted(tmp_path.glob("earlier*"))] == [kept[1], kept[3]]
+    assert f"is kept in {tmp_path / 'earlier2'}" in str(result)
+    for folder in (tmp_path, tmp_path / "earlier1"):
+        with pytest.raises(InputError, match="holds a network from `train`"):
+            save_network(load_network(tmp_path / "earlier2/network.npz"), folder / "network.npz")
+
+
+@pytest.mark.parametrize("held_out", [0.2, 0])
+def test_the_held_out_rows_survive_training_on_them(tmp_path, monkeypatch, held_out):
+    settings, out = {"label": "kind"}, tmp_path / "out"
+    run(LEARNED, write_table(tmp_path / "raw.csv"), out, 1, data=settings)
+    before = (out / "test.csv").read_bytes()
+    (tmp_path / "link.csv").symlink_to(out / "test.csv")
+    monkeypatch.delattr(Trainer, "epoch")
+    for data in (out / "test.csv", tmp_path / "link.csv"):
+        with pytest.raises(InputError, match=r"test\.csv: is an input of this command"):
+            run(LEARNED, data, out, 1, data=settings | {"test": held_out})
+    assert (out / "test.csv").read_bytes() == before
+
+
+def test_text_labels_in_an_npz_name_the_classes(tmp_path):
+    x = np.random.default_rng(0).random((100, 4))
+    np.savez(tmp_path / "d.npz", images=x, labels=np.where(x[:, 0] > 0.5, "high", "low"))
+    result = run(LEARNED, tmp_path / "d.npz", tmp_path / "out", 1)
+    assert result.network.classes == ("high", "low")
+    assert predict(result.path, tmp_path / "out/test.npz").accuracy == result.accuracy
 
 
 def test_someone_elses_file_is_refused_before_training(digits, tmp_path, monkeypatch):
