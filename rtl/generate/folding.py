@@ -18,11 +18,14 @@ from popcheck.rtl.generate.streams import ceil_div
 MAX_PIPELINE = 4
 _DEFAULT_LANES, _DEFAULT_LEAST_CYCLES = 8192, 64
 
-_MATRIX_NODES = r"(MVAU|MatrixVectorActivation|StreamingFCLayer_Batch)(_hls|_rtl)?"
-# These are sized to keep up with the matrices, so their entries change nothing.
-_OTHER_NODES = (
-    r"(Thresholding|ConvolutionInputGenerator(1D)?|FMPadding|StreamingMaxPool|Pool|LabelSelect|"
-    r"StreamingFIFO|StreamingDataWidthConverter|ChannelwiseOp|DownSampler)(_Batch)?(_hls|_rtl)?"
+_MATRIX_KINDS = r"(MVAU|MatrixVectorActivation|StreamingFCLayer_Batch)(_hls|_rtl)?"
+# These are sized to keep up with the matrices, or have no hardware, so their entries change
+# nothing. FINN keeps adding kinds, and ends each in the style that implements it.
+_OTHER_KINDS = (
+    r"\w+_(hls|rtl|Batch)|(Elementwise|Reshape|Streaming|ConvolutionInputGenerator|FMPadding)\w*|"
+    r"Thresholding|Requant|Pool|GlobalAccPool|LabelSelect|ChannelwiseOp|DownSampler|Lookup|Crop|"
+    r"UpsampleNearestNeighbour|(Add|Duplicate)Streams|(Inner|Outer)?Shuffle|(Un)?squeeze|"
+    r"HWSoftmax|LayerNorm|VVAU|VectorVectorActivation|IODMA|TLastMarker|CheckSum"
 )
 _VIVADO_KEYS = (
     "ram_style",
@@ -36,6 +39,15 @@ _VIVADO_KEYS = (
     "preferred_impl_style",
     "pumpedCompute",
     "pumpedMemory",
+    "parallel_window",
+    "depth",
+    "impl_style",
+    "depth_trigger_bram",
+    "depth_trigger_uram",
+    "slr",
+    "mem_port",
+    "partition_id",
+    "device_id",
 )
 _MEMORY_MODES = ("internal_embedded", "internal_decoupled", "const", "decoupled", "external")
 
@@ -129,42 +141,50 @@ def _cheapest(network: Network, index: int, target: int) -> Fold:
 def read_folds(network: Network, settings: Mapping[str, Any]) -> dict[int, Fold]:
     """FINN's folding: its nth MVAU is the network's nth matrix. PE and SIMD default to 1."""
     nodes: list[tuple[str, int, str]] = []
-    defaults: dict[str, Any] = {}
+    defaults: Mapping[str, Any] = {}
+    suspects = []
     for name, entry in settings.items():
         if not isinstance(entry, Mapping):
             raise InputError(f'{name!r} must hold an object, such as {{"PE": 4, "SIMD": 8}}')
         if name.lower() == "defaults":
-            defaults = {k: v for k, given in entry.items() for v in _matrix_defaults(k, given)}
-        elif match := re.fullmatch(_MATRIX_NODES + r"_(\d+)", name, re.IGNORECASE):
+            defaults = entry
+        elif match := re.fullmatch(_MATRIX_KINDS + r"_(\d+)", name, re.IGNORECASE):
             nodes.append((name.rpartition("_")[0].lower(), int(match[3]), name))
-        elif not re.fullmatch(_OTHER_NODES + r"_\d+", name, re.IGNORECASE):
+        elif not re.fullmatch(rf"({_OTHER_KINDS})_\d+", name, re.IGNORECASE):
             raise InputError(f"unknown node {name!r}; name the matrices MVAU_0, MVAU_1 and so on")
+        elif "PE" in entry and "SIMD" in entry:
+            suspects.append(name)
     # FINN counts each kind of node apart, so a file that mixes kinds gives the order itself.
     if len({kind for kind, _, _ in nodes}) == 1:
         nodes.sort()
     layers = matrices(network)
     if len(nodes) != len(layers):
+        way_out = "edit the folding.json that `popcheck build` writes"
+        if suspects and len(nodes) < len(layers):
+            way_out = f"if {suspects[0]!r} is one, name it as an MVAU"
         raise InputError(
-            f"lists {len(nodes)} MVAU nodes, but the network has {len(layers)} matrices; "
-            "edit the folding.json that `popcheck build` writes"
+            f"lists {len(nodes)} MVAU nodes, but the network has {len(layers)} matrices; {way_out}"
         )
     folds = {}
-    for (index, layer), (_, _, name) in zip(layers.items(), nodes, strict=True):
+    for (index, layer), (kind, _, name) in zip(layers.items(), nodes, strict=True):
+        with about("Defaults"):
+            base = _read_fold(_defaults_for(kind, defaults), Fold())
         with about(f"{name} ({layer_name(index)})"):
-            folds[index] = _read_fold(settings[name], _read_fold(defaults, Fold()))
+            folds[index] = _read_fold(settings[name], base)
             folds[index].check(layer)
     return folds
 
 
-def _matrix_defaults(key: str, given: Any) -> list[Any]:
-    """The values in FINN's `[value, op types, value, op types, ...]` that apply to matrices."""
-    if not isinstance(given, list) or len(given) % 2:
-        raise InputError(f'Defaults: {key!r} must be written as [value, ["all"]]')
-    return [
-        value
-        for value, kinds in zip(given[::2], given[1::2], strict=True)
-        if re.search(rf"\b(all|{_MATRIX_NODES})\b", str(kinds), re.IGNORECASE)
-    ]
+def _defaults_for(kind: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Each key holds `[value, kinds, value, kinds, ...]`. The last that names this kind counts."""
+    found = {}
+    for key, given in defaults.items():
+        if not isinstance(given, list) or len(given) % 2:
+            raise InputError(f'{key!r} must be written as [value, ["all"]]')
+        for value, kinds in zip(given[::2], given[1::2], strict=True):
+            if {"all", kind} & set(re.findall(r"\w+", str(kinds).lower())):
+                found[key] = value
+    return found
 
 
 def _read_fold(entry: Mapping[str, Any], base: Fold) -> Fold:
