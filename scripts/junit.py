@@ -1,6 +1,8 @@
 """JUnit XML, for CI."""
 
+import platform
 import re
+import time
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
@@ -15,15 +17,29 @@ def _legal(text: str) -> str:
 
 
 def suite_xml(name: str, cases: Iterable[Case]) -> str:
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name=_legal(name))
+    """With all that Ant's schema requires, which is more than Jenkins's does."""
+    root, name, cases = ElementTree.Element("testsuites"), _legal(name).strip() or "?", list(cases)
+    totals = {
+        "name": name,
+        "package": "popcheck",
+        "id": "0",
+        "hostname": platform.node() or "localhost",
+        "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S"),
+        "tests": str(len(cases)),
+        "failures": str(sum(failure is not None for _, _, failure in cases)),
+        "errors": "0",
+        "skipped": "0",
+        "time": f"{sum(seconds for _, seconds, _ in cases):.3f}",
+    }
+    suite = ElementTree.SubElement(root, "testsuite", totals)
+    ElementTree.SubElement(suite, "properties")
     for case, seconds, failure in cases:
-        names = {"classname": _legal(name), "name": _legal(case), "time": f"{seconds:.3f}"}
+        names = {"classname": name, "name": _legal(case), "time": f"{seconds:.3f}"}
         element = ElementTree.SubElement(suite, "testcase", names)
-        if failure:
-            ElementTree.SubElement(element, "failure", message=_legal(failure))
-    suite.set("tests", str(len(suite)))
-    suite.set("failures", str(len(suite.findall("*/failure"))))
+        if failure is not None:
+            ElementTree.SubElement(element, "failure", type="failure", message=_legal(failure))
+    ElementTree.SubElement(suite, "system-out")
+    ElementTree.SubElement(suite, "system-err")
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
 

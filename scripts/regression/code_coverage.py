@@ -65,20 +65,31 @@ class CodeCoverage:
         ]
 
     def lcov(self, *kinds: str) -> str:
-        """A line counts as often as its rarest point. Branches and toggles are LCOV's branches."""
-        records: list[str] = []
-        for file in sorted({file for file, *_ in self.points}):
-            lines: dict[int, int] = {}
-            branches: list[tuple[int, int]] = []
-            for (name, line, kind, _), hits in sorted(self.points.items()):
-                if name == file and kind in kinds:
-                    lines[line] = min(hits, lines.get(line, hits))
-                    branches += [(line, hits)] * (kind != "line")
-            if lines:
-                records += ["TN:", f"SF:{HANDWRITTEN / file}"]
-                records += [f"BRDA:{line},0,{n},{hits}" for n, (line, hits) in enumerate(branches)]
-                records += [f"BRF:{len(branches)}", f"BRH:{sum(hits > 0 for _, hits in branches)}"]
-                records += [f"DA:{line},{hits}" for line, hits in lines.items()]
-                records += [f"LF:{len(lines)}", f"LH:{sum(map(bool, lines.values()))}"]
-                records.append("end_of_record")
-        return "".join(f"{record}\n" for record in records)
+        """Branches and toggles are LCOV's branches."""
+        files: dict[str, dict[int, list[tuple[str, int]]]] = {}
+        for (file, line, kind, _), hits in sorted(self.points.items()):
+            if kind in kinds:
+                files.setdefault(file, {}).setdefault(line, []).append((kind, hits))
+        return "".join(_record(file, lines) for file, lines in files.items())
+
+
+def _record(file: str, lines: Mapping[int, list[tuple[str, int]]]) -> str:
+    """genhtml insists that a line with branches is hit exactly when one of them is.
+
+    So there a statement that never ran counts as one more branch, and stays a hole. Any other
+    line counts as often as its rarest point.
+    """
+    counts, branches = {}, []
+    for line, points in lines.items():
+        if all(kind == "line" for kind, _ in points):
+            counts[line] = min(hits for _, hits in points)
+        else:
+            taken = [hits for kind, hits in points if kind != "line" or not hits]
+            counts[line] = max(taken)
+            branches += [(line, number, hits) for number, hits in enumerate(taken)]
+    rows = ["TN:", f"SF:{HANDWRITTEN / file}"]
+    rows += [f"BRDA:{line},0,{number},{hits}" for line, number, hits in branches]
+    rows += [f"BRF:{len(branches)}", f"BRH:{sum(hits > 0 for *_, hits in branches)}"]
+    rows += [f"DA:{line},{hits}" for line, hits in counts.items()]
+    rows += [f"LF:{len(counts)}", f"LH:{sum(map(bool, counts.values()))}", "end_of_record"]
+    return "".join(f"{row}\n" for row in rows)

@@ -1,12 +1,15 @@
 """Shrinking, merged coverage, kept results and the reports, without a simulator."""
 
 import json
+import re
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
 
 from popcheck.model.errors import InputError
 from popcheck.model.files import OutFolder
+from popcheck.scripts.junit import suite_xml
 from popcheck.scripts.regression.code_coverage import CodeCoverage, read_counts
 from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.results import JobResult, Regression
@@ -36,10 +39,34 @@ def test_coverage_merges_over_runs_and_shows_holes(tmp_path):
     first = counts(tmp_path, (fifo, "branch", "if", 4), (fifo, "branch", "else", 0))
     second = counts(tmp_path, (fifo, "branch", "else", 1), ("theirs.sv", "branch", "if", 0))
     assert CodeCoverage([first]).holes("branch") == [f"{fifo}:9 branch else"]
-    assert "BRF:2\nBRH:1\nDA:9,0\n" in CodeCoverage([first]).lcov("branch")
+    assert "BRF:2\nBRH:1\nDA:9,4\n" in CodeCoverage([first]).lcov("branch")
     both = CodeCoverage([first, second])
     assert both.summary()["branch"] == {"hit": 2, "reachable": 2}
     assert any(hole.startswith("popcheck_skid.sv") for hole in both.holes("line"))
+
+
+@pytest.mark.parametrize("hits", list(product((0, 3), repeat=3)))
+def test_lcov_has_a_line_hit_exactly_when_a_branch_on_it_is_and_hides_no_hole(tmp_path, hits):
+    """genhtml 2 refuses either half of that as inconsistent."""
+    points = zip(("line", "branch", "branch"), ("block", "if", "else"), hits, strict=True)
+    run = counts(tmp_path, *(("popcheck_fifo.sv", *point) for point in points))
+    record = CodeCoverage([run]).lcov("line", "branch").partition("popcheck_fifo.sv")[2]
+    record = record.partition("end_of_record")[0]
+    taken = [int(n) for n in re.findall(r"^BRDA:9,0,\d+,(\d+)$", record, re.M)]
+    assert ("\nDA:9,0\n" not in record) == any(taken)
+    assert taken.count(0) == hits.count(0)
+
+
+def test_junit_has_all_that_the_schemas_of_ant_and_jenkins_require():
+    cases = [("a", 1.0, None), ("b", 0.5, "wrong"), ("c", 0.0, "")]
+    (suite,) = ElementTree.fromstring(suite_xml(" ", cases))
+    totals = {"tests": "3", "failures": "2", "errors": "0", "time": "1.500", "id": "0"}
+    assert suite.attrib.items() >= totals.items()
+    assert all(suite.get(name).strip() for name in ("name", "package", "hostname"))
+    assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d", suite.get("timestamp"))
+    order = ["properties", *["testcase"] * 3, "system-out", "system-err"]
+    assert [child.tag for child in suite] == order
+    assert all(failure.get("type") for failure in suite.iter("failure"))
 
 
 def test_the_reports_agree_and_count_only_what_passed():
