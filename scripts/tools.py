@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import Distribution
@@ -95,7 +97,7 @@ def install(name: str) -> Tool:
         with FileLock(prefix.with_suffix(".lock")):
             if not find(name):
                 print(f"popcheck: installing {name} from conda-forge in {prefix}", file=sys.stderr)
-                asyncio.run(_conda_install(need, prefix))
+                _run_to_end(_conda_install(need, prefix))
                 (prefix / "installed").touch()
     except Exception as error:  # py-rattler's errors share no base class
         raise InputError(
@@ -105,6 +107,17 @@ def install(name: str) -> Tool:
     if tool := find(name):
         return tool
     raise InputError(f"{prefix}: {need.program} does not run; delete that folder and try again")
+
+
+def _run_to_end(work: Coroutine[None, None, None]) -> None:
+    """A notebook's thread already runs a loop, so there the work gets a thread of its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        asyncio.run(work)
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, work).result()
 
 
 async def _conda_install(need: Need, prefix: Path) -> None:
@@ -154,7 +167,10 @@ def _pip_install(package: str, prefix: Path) -> None:
     if not os.environ.get("POPCHECK_OFFLINE"):
         print(f"popcheck: installing {package} from PyPI in {prefix}", file=sys.stderr)
         pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", str(prefix)]
-        if not subprocess.run([*pip, package], stdout=sys.stderr).returncode:
+        # A notebook's sys.stderr is no file, so pip cannot write to it.
+        ran = subprocess.run([*pip, package], capture_output=True, text=True, errors="replace")
+        print(ran.stdout + ran.stderr, end="", file=sys.stderr)
+        if not ran.returncode:
             (prefix / "installed").touch()
             return
     raise InputError(f"{package} is missing and could not be installed; run: pip install {package}")

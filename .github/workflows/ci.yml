@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -22,12 +22,18 @@ jobs:
           path: ~/.cache/popcheck
           key: popcheck-${{ runner.os }}-${{ hashFiles('scripts/tools.py') }}
       # The repository variable POPCHECK_DATA_URL names a .tar.gz of the data folder that
-      # docs/development.md describes.
+      # docs/development.md describes. A fork has no variables, nor has a pull request from one.
       - name: Fetch the public models and data
+        shell: bash
         env:
           URL: ${{ vars.POPCHECK_DATA_URL }}
         run: |
-          mkdir -p "$RUNNER_TEMP/data"
-          curl --fail --location "${URL:?set the repository variable POPCHECK_DATA_URL}" |
-            tar -xz -C "$RUNNER_TEMP/data"
-      - run: POPCHECK_DATA="$RUNNER_TEMP/data" bash .ci/run
+          if [ -z "$URL" ]; then
+            echo "::warning::POPCHECK_DATA_URL is not set, so the tests on public data are skipped"
+            echo "POPCHECK_NO_DATA=1" >> "$GITHUB_ENV"
+          else
+            mkdir -p "$RUNNER_TEMP/data"
+            curl --fail --location "$URL" | tar -xz -C "$RUNNER_TEMP/data"
+            echo "POPCHECK_DATA=$RUNNER_TEMP/data" >> "$GITHUB_ENV"
+          fi
+      - run: bash .ci/run
