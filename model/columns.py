@@ -32,6 +32,8 @@ def split_table(table: Table, network: Network | None) -> tuple[Array, Array | N
         label = _trained_label(table, network)
     else:
         inputs, label = _by_count(table, network)
+        if network and table.names:
+            _refuse_shuffled([table.names[at] for at in inputs])
         x = np.stack([table.numbers(at) for at in inputs], axis=1)
     if label is None or not any(map(str.strip, table.rows[:, label])):
         return x, None
@@ -152,6 +154,21 @@ def _by_count(table: Table, network: Network | None) -> tuple[list[int], int | N
     return inputs, label
 
 
+def _refuse_shuffled(names: list[str]) -> None:
+    """Sorted as text, pixel10 comes before pixel2. The model could have learnt either order."""
+    parts = [re.split(r"(\d{1,9})", name.lower()) for name in names]
+    if len(parts[0]) != 3 or any(each[::2] != parts[0][::2] for each in parts):
+        return
+    numbers = [int(each[1]) for each in parts]
+    run = list(range(min(numbers), min(numbers) + len(numbers)))
+    if numbers != run == sorted(numbers):
+        at = next(at for at in range(1, len(names)) if numbers[at] < numbers[at - 1])
+        raise InputError(
+            f"has {names[at - 1]!r} before {names[at]!r}, but this model takes its inputs by "
+            "position; put the columns in order, or rename them if this is the model's order"
+        )
+
+
 def _spare_column(
     table: Table, inputs: list[int], network: Network, may_be_label: bool
 ) -> tuple[int, bool]:
@@ -159,7 +176,7 @@ def _spare_column(
     odd = _outside_series(table, inputs)
     ends = [inputs[0], inputs[-1]] if odd is None else [odd]
     likely = [at for at in ends if may_be_label and _could_be_classes(table, at, network)]
-    if odd is not None and not likely and _is_key(table, odd):
+    if odd is not None and not likely and (not may_be_label or _is_key(table, odd)):
         return odd, False
     if len(likely) == 1 and not any(_counts_rows(table, at) for at in ends):
         rivals = [at for at in ends if at not in likely]

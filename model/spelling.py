@@ -43,7 +43,7 @@ def decimal_mark(text: str) -> str | None:
 
 
 def plain(name: str) -> str:
-    """One spelling for all of a name's, whatever its case and spacing, or a number's.
+    """One spelling for all of a name's, whatever its case, spacing or full stop, or a number's.
 
     >>> [plain(name) for name in ("1.0", "+01", "True", " Iris  Setosa")]
     ['1', '1', '1', 'iris setosa']
@@ -52,7 +52,8 @@ def plain(name: str) -> str:
     # Past 2^53 two numbers can share a float, and Python alone reads 1_2 as twelve.
     if value is not None and abs(value) < 2**53 and "_" not in name:
         return repr(value + 0.0).removesuffix(".0")
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    words = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return words.rstrip(".\0") or words
 
 
 def positions(cells: Sequence[str], names: Sequence[str]) -> Ints:

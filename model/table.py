@@ -20,6 +20,8 @@ from popcheck.model.errors import InputError, at_most
 from popcheck.model.files import reading
 from popcheck.model.spelling import decimal_mark, is_doubtful, number
 
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -51,7 +53,8 @@ class Table:
                 if cell[-4] in unsure:
                     raise InputError(
                         f"{self.place(column, cell)} could have decimals or thousands; write "
-                        f"{cell}0 or {cell.replace(cell[-4], '')}, and the column's others alike"
+                        f"such numbers as {cell}0 for decimals or {cell.replace(cell[-4], '')} "
+                        "for thousands"
                     )
         return values
 
@@ -116,7 +119,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_table(path: Path | str) -> Table:
-    """Read a table, passing over empty rows and columns, titles, and pandas' index column."""
+    """Read a table, passing over empty rows and columns, titles, totals and pandas' index."""
     with reading(Path(path), "CSV in UTF-8"):
         try:
             return _parse(read_bytes(Path(path)).decode("utf-8-sig").splitlines(keepends=True))
@@ -132,6 +135,8 @@ def _parse(text: list[str]) -> Table:
     rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
     if not rows:
         raise InputError("holds no rows; check that the data was saved")
+    while len(rows) > 1 and _is_summary(rows):
+        rows.pop()
     width = Counter(_filled(row) for _, row in reversed(rows)).most_common(1)[0][0]
     start = next(at for at, (_, row) in enumerate(rows) if not _is_title(row, width))
     title, rows = rows[start - 1] if start else None, rows[start:]
@@ -169,6 +174,12 @@ def _usual_width(lines: list[str], separator: str) -> int:
 def _filled(row: list[str]) -> int:
     """The number of cells, without the empty ones at the end."""
     return next(i for i in range(len(row), 0, -1) if row[i - 1].strip())
+
+
+def _is_summary(rows: list[tuple[int, list[str]]]) -> bool:
+    """Whether the last row sums up the others, as in a spreadsheet."""
+    word = rows[-1][1][0]
+    return word.lower().strip(" :") in _SUMMARIES and sum(row[0] == word for _, row in rows) == 1
 
 
 def _is_title(row: list[str], width: int) -> bool:

@@ -57,6 +57,7 @@ def test_an_id_is_neither_input_nor_label(csv, name, place, labels):
         ({"photo": list("pqrs")} | PIXELS | {"class": Y}, Y),
         ({"Unnamed: 0.1": IDS, "Unnamed: 0": IDS} | PIXELS, None),
         ({"kind": Y} | PIXELS, Y),
+        (PIXELS | {"label": Y, "note": ["", "", "odd", ""]}, Y),
         (PIXELS | {"kind": Y}, Y),
         ({"true label": Y} | LETTERS, Y),
         (dict(zip("xyz", PIXELS.values(), strict=True)) | {"label": Y}, Y),
@@ -65,6 +66,16 @@ def test_an_id_is_neither_input_nor_label(csv, name, place, labels):
 )
 def test_the_header_shows_which_columns_are_inputs(csv, columns, y):
     assert read(csv(columns)) == (X, y)
+
+
+def test_a_row_of_totals_is_no_frame(csv):
+    totals = {name: [*column, sum(column)] for name, column in PIXELS.items()}
+    assert read(csv({"id": [*IDS, "Total"]} | totals)) == (X, None)
+
+
+def test_numbered_columns_out_of_order_are_refused(csv):
+    with pytest.raises(InputError, match="has 'pixel2' before 'pixel1'"):
+        read(csv(dict(reversed(PIXELS.items()))))
 
 
 def test_r_gives_its_row_numbers_no_name(tmp_path):
@@ -118,7 +129,7 @@ def test_labels_that_could_do_either_are_refused():
 
 
 def test_labels_under_another_usual_name_are_not_dropped(csv):
-    assert read(csv(PIXELS | {"label": list("bbac")}), named(*"abc"))[1] == Y
+    assert read(csv(PIXELS | {"label": ["b", "B", "a.", "c"]}), named(*"abc"))[1] == Y
 
 
 @pytest.mark.parametrize(
@@ -128,7 +139,7 @@ def test_labels_under_another_usual_name_are_not_dropped(csv):
         (NETWORK, [0, 0, -1, 1], r"label -1 is not one of the model's classes \(0 to 2\)"),
         (NETWORK, [255, 255, 0, 0], "label 255 is not"),
         (named("1", "2", "3"), Y, r"label 0 is not one of the model's classes \(1, 2, 3\)"),
-        (named("no", "yes"), ["no.", "yes.", "no.", "no."], "label no. is not"),
+        (named("no", "yes"), ["N", "Y", "N", "N"], "label N is not"),
         (named("attack", "normal"), [0, 1, 1, 0], "label 0 is not"),
         (named("attack", "normal"), ["attack", "atack", "normal", "normal"], "write attack"),
         (named("attack", "normal"), ["attack", "", "normal", "normal"], "line 3 has no label"),
