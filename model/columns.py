@@ -34,7 +34,7 @@ def split_table(table: Table, network: Network | None) -> tuple[Array, Array | N
         inputs, label = _by_count(table, network)
         if network and table.names:
             _refuse_shuffled([table.names[at] for at in inputs])
-        x = np.stack([table.numbers(at) for at in inputs], axis=1)
+        x = table.matrix(inputs)
     if label is None or not any(map(str.strip, table.rows[:, label])):
         return x, None
     if network and network.classes:
@@ -209,8 +209,8 @@ def _stands_out(table: Table, label: int, rival: int, middle: list[int], network
     values, others = _values(table, label), table.numbers(rival)
     if values is None or not middle:
         return True
-    spans = [(column.min(), column.max()) for column in map(table.numbers, middle)]
-    lo, hi = np.min(spans), np.max(spans)
+    rest = table.matrix(middle)
+    lo, hi = rest.min(), rest.max()
     if values.min() < lo or values.max() > hi:
         return True
     # The rival may be an id, or labels that are spelt in another way.

@@ -132,11 +132,13 @@ class OutFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
 
-    def claim(self, names: Collection[str]) -> None:
-        """Refuse now, before any long work, if one of `names` is someone else's."""
+    def claim(self, names: Collection[str], to_set_aside: bool = False) -> None:
+        """Refuse now, before any long work, if one of `names` could not be replaced, or moved."""
         with self._ledger() as ledger:
             self._refuse_inputs(names)
             self._refuse_foreign(ledger, names)
+            if not to_set_aside:
+                self._refuse_others_network(ledger, names)
 
     def clear(self, names: Collection[str]) -> None:
         """Claim `names`, and delete them: an old verdict must not outlive a run that dies."""

@@ -58,6 +58,12 @@ class Table:
                     )
         return values
 
+    def matrix(self, columns: list[int]) -> Array:
+        """Several columns as float64."""
+        if self._plain_numbers is not None and not self._unsure_marks:
+            return self._plain_numbers.take(columns, axis=1)
+        return np.stack([self.numbers(column) for column in columns], axis=1)
+
     def place(self, column: int, cell: str) -> str:
         """The start of a message about the first such cell."""
         name = repr(self.names[column]) if self.names else column + 1

@@ -87,7 +87,8 @@ def train(
         modules = [_build(settings, dataset, number + 1) for number in range(settings.members)]
     folder = OutFolder(out)
     run = _Run(settings, dataset, folder, device)
-    folder.claim([*_RESULTS, *dataset.files, *folder.ours(_HELD_OUT), *run.checkpoints])
+    names = [*_RESULTS, *dataset.files, *folder.ours(_HELD_OUT), *run.checkpoints]
+    folder.claim(names, to_set_aside=True)
     unfinished = folder.set_aside(run.other_checkpoints())
     run.train(modules, progress)
     network = simplify(merge_ensemble([_converted(module.cpu(), dataset) for module in modules]))

@@ -17,6 +17,7 @@ from popcheck.model.nn.training import Trainer, augment, pick_device
 from popcheck.model.storage import load_network, save_network
 from popcheck.scripts.build import predict
 from popcheck.scripts.train import train
+from popcheck.tb.random_networks import random_network
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 CODE, COUNT = {"kind": "thermometer", "bits": 2}, {"kind": "count"}
@@ -154,6 +155,13 @@ def test_a_second_run_keeps_the_first(digits, tmp_path):
     for folder in (tmp_path, tmp_path / "earlier1"):
         with pytest.raises(InputError, match="holds a network from `train`"):
             save_network(load_network(tmp_path / "earlier2/network.npz"), folder / "network.npz")
+
+
+def test_a_saved_network_is_kept_too(digits, tmp_path):
+    save_network(random_network(0)[0], tmp_path / "network.npz")
+    before = (tmp_path / "network.npz").read_bytes()
+    run(LEARNED, digits, tmp_path, 1)
+    assert (tmp_path / "earlier1/network.npz").read_bytes() == before
 
 
 @pytest.mark.parametrize("held_out", [0.2, 0])
