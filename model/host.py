@@ -18,6 +18,23 @@ def _products(x: Array, weights: Array) -> Array:
     return sums.reshape(len(x), runs.shape[1] * weights.shape[1])
 
 
+def _as_onnxruntime(op: str) -> Callable[[Array, Array], Array]:
+    """Where a function saturates, and so which class wins, depends on who computes it."""
+
+    def run(x: Array, _: Array) -> Array:
+        if not len(x):
+            return x
+        from popcheck.model.runtime import run_on_rows  # slow to import, and seldom needed
+
+        return run_on_rows(op, x)
+
+    return run
+
+
+def _top(x: Array, count: Array) -> Array:
+    return np.argsort(-x.astype(np.float64), axis=1, kind="stable")[:, : int(count)]
+
+
 # Each takes frames x values and the step's operand, which broadcasts over the values.
 OPS: dict[str, Callable[[Array, Array], Array]] = {
     "float32": lambda x, _: x.astype(np.float32, copy=False),
@@ -50,6 +67,13 @@ OPS: dict[str, Callable[[Array, Array], Array]] = {
     "take": lambda x, index: x.take(index, axis=1),
     # constants after the last value
     "append": lambda x, tail: np.hstack([x, np.broadcast_to(tail, (len(x), len(tail)))]),
+    "sigmoid": _as_onnxruntime("Sigmoid"),
+    "softmax": _as_onnxruntime("Softmax"),
+    "log_softmax": _as_onnxruntime("LogSoftmax"),
+    # the positions of that many of the greatest values; of equals, the first or the last leads
+    "top": _top,
+    "last_top": lambda x, count: x.shape[1] - 1 - _top(x[:, ::-1], count),
+    "top_values": lambda x, count: np.take_along_axis(x, _top(x, count), axis=1),
 }
 
 

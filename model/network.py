@@ -15,9 +15,11 @@ from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.host import Step, run_steps
 from popcheck.model.layers import Argmax, Layer
 
-LabelRule = Literal["argmax", "highest_bit", "above", "value"]
+LabelRule = Literal["argmax", "last_argmax", "highest_bit", "above", "value"]
 # A batch's widest activation stays in the processor's cache. A power of two would thrash it.
 _BATCH_VALUES = 500_000
+_SOFTMAXES = ("softmax", "log_softmax")
+_SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
 
 
 def layer_name(index: int) -> str:
@@ -38,9 +40,12 @@ class Network:
     """Integer layers between two lists of host steps. Running it is the reference model.
 
     `head` turns a flattened input into the first layer's integers, and `tail` turns the last
-    layer's integers into scores in the source's units. `label_rule` picks the class:
+    layer's integers into scores in the source's units. `ending` turns the scores into the source's
+    real output, such as by a sigmoid. `label_rule` picks the class, from the scores as the steps
+    of `ranking` leave them:
 
     - `argmax`: the first of the greatest scores;
+    - `last_argmax`: the last of them;
     - `highest_bit`: the last score that is positive, or 0 if none is;
     - `above`: 1 if the only score is above `label_cut`, else 0;
     - `value`: the only score is the class.
@@ -58,11 +63,13 @@ class Network:
     classes: tuple[str, ...] = ()
     columns: tuple[Column, ...] = ()  # the inputs, for a network trained on a table
     label_column: str = ""
+    ending: tuple[Step, ...] = ()
+    ranking: tuple[Step, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.layers:
             raise InputError("a network needs at least one layer")
-        for name in ("layers", "head", "tail", "classes", "columns"):
+        for name in ("layers", "head", "tail", "classes", "columns", "ending", "ranking"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
         shape = tuple(map(int, self.input_shape)) or (self.layers[0].in_len,)
         object.__setattr__(self, "input_shape", shape)
@@ -128,9 +135,16 @@ class Network:
         scores = run_steps(self.tail, outputs)
         return scores, self.labels(scores)
 
+    def output(self, scores: Array) -> Array:
+        """What the source gives for these scores, as frames x values."""
+        return run_steps(self.ending, scores)
+
     def labels(self, scores: Array) -> Ints:
+        scores = run_steps(self.ranking, scores)
         if self.label_rule == "argmax":
             labels = scores.argmax(axis=1)
+        elif self.label_rule == "last_argmax":
+            labels = scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
         elif self.label_rule == "highest_bit":
             labels = ((scores > 0) * np.arange(scores.shape[1])).max(axis=1)
         else:
@@ -151,18 +165,22 @@ class Network:
                 "in hardware would change it; leave out --argmax"
             )
         layers = (*self.layers, Argmax(self.sizes[-1], self.out_type))
-        return replace(self, layers=layers, tail=(), label_rule="value")
+        return replace(self, layers=layers, tail=(), label_rule="value", ending=(), ranking=())
 
     def _tail_keeps_order(self) -> bool:
-        """Whether the tail is one strictly rising function, the same for every class."""
+        """Whether all up to the label is one strictly rising function, the same for each class."""
         out, previous = self.out_type, -np.inf
-        if not self.tail:
+        steps, gap = [*self.tail, *self.ranking], 0.0
+        if steps and steps[-1].op in _SOFTMAXES:
+            steps, gap = steps[:-1], _SOFTMAX_GAP
+        if not steps:
             return True
-        if any(step.op == "take" for step in self.tail):
+        if any(step.op in ("take", *_SOFTMAXES) for step in steps):
             return False
         for values in self.batches(np.arange(out.lo, out.hi + 1, out.step).astype(out.storage)):
-            scores = run_steps(self.tail, np.repeat(values[:, None], self.sizes[-1], axis=1))
-            if np.any(scores != scores[:, :1]) or np.any(np.diff([previous, *scores[:, 0]]) <= 0):
+            scores = run_steps(steps, np.repeat(values[:, None], self.sizes[-1], axis=1))
+            rises = np.diff([previous, *scores[:, 0]]) > gap
+            if np.any(scores != scores[:, :1]) or not rises.all():
                 return False
             previous = scores[-1, 0]
         return True

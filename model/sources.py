@@ -1,5 +1,6 @@
 """A `Model` is a `Network` together with the sources that it must equal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,6 +8,10 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.network import Network
+
+
+class SourceMismatchError(Exception):
+    """The integer model differs from its source by more than rounding: exit status 1."""
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,35 @@ class Difference:
     actual: float  # by the model
 
 
+@dataclass(frozen=True)
+class Rounded:
+    """A frame in which the rounding of the source's floats provably explains all that differs."""
+
+    score: Difference  # the greatest in the scores
+    hidden: str | None  # the first layer whose quantizer gives another value
+    label: Difference | None
+
+    @property
+    def frame(self) -> int:
+        return self.score.frame
+
+    @property
+    def moved(self) -> float:
+        return abs(self.score.expected - self.score.actual)
+
+
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """How a source compares with the model. The counts are of frames."""
+    """How a source compares with the model. `popcheck.model.ties` judges it."""
 
     labels: Ints  # by the source
-    mismatches: int = 0
-    ties: int = 0  # differences that the rounding of the source's own float sums provably explains
+    mismatches: int = 0  # frames
+    ties: int = 0  # those of `rounded` in which a hidden value or the label changes
     first: Difference | None = None
+    rounded: Sequence[Rounded] = ()
+    outputs: int = 0  # scores in a frame
+    span: float = 0.0  # from the least score of any frame to the greatest
+    classes: bool = False  # whether the source itself shows that its outputs are classes
 
 
 class Source(Protocol):

@@ -15,13 +15,17 @@ from popcheck.model.host import Step
 from popcheck.model.layers import Layer
 from popcheck.model.network import Column, Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A network that needs none of what version 2 added is written as version 1, for older readers.
+_ADDED_FIELDS = ("ending", "ranking")
 KEY = "popcheck"
 _KINDS = {kind.__name__: kind for kind in (Network, Column, Step, DataType, *get_args(Layer))}
 
 
 def network_bytes(network: Network) -> bytes:
     arrays: dict[str, Array] = {}
+    newer = network.ending or network.ranking or network.label_rule == "last_argmax"
+    version, left_out = (FORMAT_VERSION, ()) if newer else (1, _ADDED_FIELDS)
 
     def describe(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -29,11 +33,12 @@ def network_bytes(network: Network) -> bytes:
             arrays[name] = value
             return {"array": name}
         if is_dataclass(value):
-            members = {field.name: getattr(value, field.name) for field in fields(value)}
+            names = [field.name for field in fields(value) if field.name not in left_out]
+            members = {name: getattr(value, name) for name in names}
             return {"kind": type(value).__name__, **members}
         return value.item()  # a NumPy scalar
 
-    text = json.dumps({"version": FORMAT_VERSION, "network": network}, default=describe)
+    text = json.dumps({"version": version, "network": network}, default=describe)
     return npz_bytes({KEY: np.frombuffer(text.encode(), np.uint8), **arrays}, compressed=True)
 
 
@@ -60,12 +65,12 @@ def network_from(arrays: Mapping[str, Array]) -> Network:
 
     try:
         stored = json.loads(arrays[KEY].tobytes())
-        if stored["version"] != FORMAT_VERSION:
+        if stored["version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"has format version {stored['version']}; upgrade popcheck to read it")
         network = restore(stored["network"])
         if not isinstance(network, Network):
             raise TypeError("it holds no network")
-        network.decode(np.zeros((0, network.sizes[-1]), np.int64))
+        network.output(network.decode(np.zeros((0, network.sizes[-1]), np.int64))[0])
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:

@@ -1,20 +1,23 @@
 """`build` and `predict`, and the host's side of the built design's streams."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from popcheck.model.data import DataLike, range_warning
+from popcheck.model.data import DataLike, data_warnings
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, npz_bytes
+from popcheck.model.files import OutFolder
 from popcheck.model.importers import load_model
+from popcheck.model.sources import SourceMismatchError
+from popcheck.model.ties import Comparison, check_sample
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import Recipe, folder_files, read_recipe
 from popcheck.scripts.inputs import Choices, Reading, choose_recipe, design_from, read_inputs
+from popcheck.scripts.outputs import outputs_bytes
 from popcheck.scripts.report import accuracy
 
 
@@ -24,20 +27,33 @@ class Prediction:
     labels: Ints
     accuracy: float | None = None
     warning: str | None = None
+    output: Array = field(default_factory=lambda: np.zeros((0, 0)))  # after a softmax or the like
+    source: Comparison = field(default_factory=Comparison)  # on a sample
 
 
 def predict(
     model: object, data: DataLike, *, out: Path | str | None = None, **reading: Unpack[Reading]
 ) -> Prediction:
-    """Run the reference model alone. With `out`, also write `outputs.npz` there."""
+    """Run the reference model. With `out`, also write `outputs.npz` there.
+
+    Raises `SourceMismatchError` if the model differs from its source on a sample of the data.
+    """
     inputs = read_inputs(model, data, **reading)
     assert inputs.data and inputs.frames is not None
     network, truth = inputs.model.network, inputs.data.y
+    try:
+        source = check_sample(inputs.model, inputs.data)
+    except SourceMismatchError:
+        if out is not None:  # an earlier run's file would pass for this one's
+            OutFolder(out).remove(["outputs.npz"])
+        raise
     scores, labels = network.decode(network.run(inputs.frames))
+    output = network.output(scores)
     if out is not None:
-        OutFolder(out).write({"outputs.npz": npz_bytes({"scores": scores, "labels": labels})})
+        OutFolder(out).write({"outputs.npz": outputs_bytes(scores, labels, output)})
     share = None if truth is None else accuracy(labels, truth)
-    return Prediction(scores, labels, share, range_warning(network, inputs.data.x))
+    warning = "\n".join(data_warnings(network, inputs.data)) or None
+    return Prediction(scores, labels, share, warning, output, source)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +63,7 @@ class Built:
     folder: Path
     design: Design
     recipe: Recipe
+    source: Comparison = field(default_factory=Comparison)  # on a sample, by `build`
 
     def pack(self, x: ArrayLike) -> bytes:
         """Inputs in the source's units as the bytes of `s_axis`, each beat's lowest byte first."""
@@ -64,17 +81,23 @@ class Built:
                 "read up to TLAST"
             )
         beats = np.pad(octets.reshape(-1, width), ((0, 0), (0, -width % 8))).view(np.uint64)
-        return Prediction(*self.design.network.decode(stream.unpack(beats)))
+        scores, labels = self.design.network.decode(stream.unpack(beats))
+        return Prediction(scores, labels, output=self.design.network.output(scores))
 
 
 def build(
     model: object, data: DataLike | None = None, *, out: Path | str, **choices: Unpack[Choices]
 ) -> Built:
-    """Write a relocatable RTL folder. With `data` it gets golden vectors too."""
+    """Write a relocatable RTL folder. With `data` it gets golden vectors too.
+
+    Raises `SourceMismatchError`, and writes nothing, if the model differs from its source on a
+    sample of the data, or without data on the source's own.
+    """
     inputs = read_inputs(model, data, **choices)
     recipe = choose_recipe(inputs.model, **choices)
     design = design_from(inputs.model, recipe)
     recipe = replace(recipe, options=design.options)
+    source = check_sample(inputs.model, inputs.data)
     files = folder_files(design, inputs.model.name, recipe, inputs.frames)
     folder, folding = OutFolder(out), choices.get("folding")
     stale = [name for name in folder.written() if is_design_file(name) and name not in files]
@@ -86,7 +109,7 @@ def build(
     folder.claim(stale)
     folder.write(files)
     folder.remove(stale)
-    return Built(folder.path, design, recipe)
+    return Built(folder.path, design, recipe, source)
 
 
 def is_design_file(name: str) -> bool:

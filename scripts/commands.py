@@ -1,7 +1,8 @@
 """What each command does and prints. Each returns whether the design passed."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,20 @@ def _show(report: "Report", out: str) -> bool:
     print(text(report))
     print(f"Report: {out}/report.html")
     return report.passed
+
+
+def _fails_on_mismatch(command: Callable[..., bool]) -> Callable[..., bool]:
+    """For the commands that compare with the source before they hand anything on."""
+
+    @wraps(command)
+    def run(**options: Any) -> bool:
+        try:
+            return command(**options)
+        except popcheck.SourceMismatchError as error:
+            print(f"FAILED: {error}")
+            return False
+
+    return run
 
 
 def demo(**options: Any) -> bool:
@@ -46,27 +61,32 @@ def mvtu(**options: Any) -> bool:
     return _show(popcheck.verify_mvtu(progress=True, **options), options["out"])
 
 
+@_fails_on_mismatch
 def predict(**options: Any) -> bool:
+    from popcheck.scripts.text_report import sample_lines
+
     result = popcheck.predict(**options)
-    if result.warning:
-        print(f"warning: {result.warning}")
+    warnings = [f"warning: {line}" for line in (result.warning or "").splitlines()]
+    for line in (*warnings, *sample_lines(result.source)):
+        print(line)
     accuracy = "" if result.accuracy is None else f", accuracy {result.accuracy:.2%}"
     print(f"{len(result.labels):,} frames{accuracy}: {options['out']}/outputs.npz")
     return True
 
 
+@_fails_on_mismatch
 def build(**options: Any) -> bool:
     from popcheck.scripts.report import layer_rows
-    from popcheck.scripts.text_report import layer_cells, table
+    from popcheck.scripts.text_report import layer_cells, sample_lines, table
 
-    design = popcheck.build(**options).design
-    print(table(layer_cells(layer_rows(design)), left=4))
-    print(
-        f"\n{design.options.top}, a frame every {design.cycles:,} cycles: {options['out']}/files.f"
-    )
+    built = popcheck.build(**options)
+    design = built.design
+    print(table(layer_cells(layer_rows(design)), left=4), "", *sample_lines(built.source), sep="\n")
+    print(f"{design.options.top}, a frame every {design.cycles:,} cycles: {options['out']}/files.f")
     return True
 
 
+@_fails_on_mismatch
 def synth(**options: Any) -> bool:
     result = popcheck.synth(**options)
     print(result)
@@ -82,6 +102,7 @@ def minimise(**options: Any) -> bool:
     return True
 
 
+@_fails_on_mismatch
 def split(**options: Any) -> bool:
     print(result := popcheck.split(**options))
     return result.passed

@@ -15,6 +15,7 @@ from popcheck.model.errors import InputError, about
 from popcheck.model.files import OutFolder
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
+from popcheck.model.ties import Allowance
 from popcheck.scripts import tools
 from popcheck.scripts.inputs import Reading, read_inputs, with_stimulus
 from popcheck.scripts.outputs import cleared, publish, replay_command
@@ -37,6 +38,7 @@ def verify_dut(
     *,
     model: object = None,
     out: Path | str | None = None,
+    accept_ties: int | str | None = None,
     seed: int = 0,
     stall: float = 0.2,
     sim: str = "verilator",
@@ -51,7 +53,7 @@ def verify_dut(
     The other options, the report and the errors are those of `verify`.
     """
     folder, path = cleared(out, waves), Path(dut)
-    settings = Settings(seed, stall, mode, waves, workers)
+    settings, allowance = Settings(seed, stall, mode, waves, workers), Allowance.parse(accept_ties)
     if unknown := set(reading) - set(Reading.__annotations__):
         option = min(unknown).replace("_", "-")
         raise InputError(f"--dut takes the hardware as it is; leave out --{option}")
@@ -78,7 +80,7 @@ def verify_dut(
         result = verify_bench(bench, inputs.frames, simulator, settings, bar)
     with about(path):
         result = explained(result, described, station)
-    report = make_report(inputs, station, result, settings, sim, warn=data is not None)
+    report = make_report(inputs, station, result, settings, sim, data is not None, allowance)
     warnings = [*report.warnings, *adapted.warnings]
     if report.passed and (report.scores == report.scores[0]).all():
         warnings.append("every frame has the same output, which shows little; give varied --data")
@@ -86,6 +88,7 @@ def verify_dut(
     report = replace(report, predicted_cycles_per_frame=promised)
     if folder and not report.passed:
         options = {"dut": dut, "seed": seed, "stall": stall, "sim": sim, "mode": mode, **reading}
+        options["accept_ties"] = accept_ties
         report = replace(report, replay=replay_command(model, data, inputs, None, folder, options))
     publish(report, folder, result.waves)
     return report

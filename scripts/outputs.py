@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from popcheck.model.data import DataLike
+from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.files import OutFolder, npz_bytes
 from popcheck.model.storage import network_bytes
@@ -30,10 +31,14 @@ def cleared(out: Path | str | None, waves: bool = False) -> OutFolder | None:
     return folder
 
 
+def outputs_bytes(scores: Array, labels: Ints, output: Array) -> bytes:
+    return npz_bytes({"scores": scores, "labels": labels, "output": output})
+
+
 def publish(report: Report, folder: OutFolder | None, waves: bytes | None = None) -> None:
     if folder:
         files: dict[str, bytes | str] = {"waves.fst": waves} if waves else {}
-        files["outputs.npz"] = npz_bytes({"scores": report.scores, "labels": report.labels})
+        files["outputs.npz"] = outputs_bytes(report.scores, report.labels, report.output)
         files |= {"junit.xml": junit_xml(report), "report.html": html_page(report)}
         # The verdict goes last, so that it never stands without the rest.
         folder.write(files | {"report.json": report.to_json()})
@@ -60,7 +65,9 @@ def replay_command(
         given["input_type"] = None
         data = inputs.data.x if inputs.data and not isinstance(data, str | Path) else data
     if data is not None and not isinstance(data, str | Path) and inputs.data:
-        data, given["input_scale"] = save("data.npz", npz_bytes({"x": inputs.data.x})), None
+        # The labels go too, since they decide which ties count.
+        arrays = {"x": inputs.data.x} | ({} if inputs.data.y is None else {"y": inputs.data.y})
+        data, given["input_scale"] = save("data.npz", npz_bytes(arrays)), None
     if design and isinstance(given.get("folding"), Mapping):
         given["folding"] = save("folding.json", folds_json(design.options.folds))
     folder.write(saved)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from popcheck.model.data import range_warning
+from popcheck.model.data import data_warnings
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.layers import MatVec
-from popcheck.model.sources import Agreement
+from popcheck.model.ties import Allowance, Comparison, Ties, compare_sources
 from popcheck.rtl.generate.design import Design
 from popcheck.scripts.inputs import Inputs
 from popcheck.tb.runs import Outcome
@@ -33,6 +33,16 @@ class LayerRow:
     busy: float | None = None
     starved: float | None = None
     blocked: float | None = None
+
+
+@dataclass(frozen=True)
+class TieFailure(Failure):
+    """Only for a run in which the RTL passed, and no source has a mismatch."""
+
+    message: str = ""
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +73,12 @@ class Report:
     first_failure: Failure | None
     replay: str | None
     coverage: dict[str, dict[str, int]] = field(default_factory=dict)
+    source_rounded: int = 0
+    ties: Ties = field(default_factory=Ties)
     # These go to `outputs.npz` and the page.
     scores: Array = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
     labels: Ints = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
+    output: Array = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
     truth: Ints | None = field(default=None, repr=False)
     classes: tuple[str, ...] = field(default=(), repr=False)
 
@@ -76,6 +89,7 @@ class Report:
     def to_json(self) -> str:
         stored = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         stored["layers"] = list(map(asdict, self.layers))
+        stored["ties"] = asdict(self.ties)
         if self.first_failure:
             stored["first_failure"] = asdict(self.first_failure)
             del stored["first_failure"]["around"]
@@ -89,27 +103,20 @@ def make_report(
     settings: Settings,
     sim: str,
     warn: bool,
+    allowance: Allowance | None = None,
 ) -> Report:
     model, data, frames = inputs.model, inputs.data, inputs.frames
     assert frames is not None
-    agreements: dict[str, Agreement] = {
-        source.name: source.compare(model.network, data.x) for source in model.sources if data
-    }
+    found = compare_sources(model, data, allowance) if data and model.sources else Comparison()
     outputs = result.outputs if result.outputs is not None else design.network.run(frames[:0])
     scores, labels = design.network.decode(outputs)
     accuracies = {}
     if data and data.y is not None:
-        accuracies = {name: accuracy(each.labels, data.y) for name, each in agreements.items()}
+        accuracies = {name: accuracy(theirs, data.y) for name, theirs in found.labels.items()}
         # With no mismatch the pins have been shown to equal the model, so it need not run again.
         ours = model.network.decode(model.network.run(frames))[1] if result.mismatches else labels
         accuracies |= {"model": accuracy(ours, data.y), "RTL": accuracy(labels, data.y)}
-    failure = result.failure
-    for name, each in agreements.items():
-        if each.mismatches and not failure:
-            at = each.first
-            place = (at.layer, at.frame, at.channel, None, at.expected, at.actual) if at else ()
-            failure = replace(Failure("source_mismatch", *place), run=name)
-    warning = range_warning(model.network, data.x) if data and warn else None
+    failure = result.failure or source_failure(found, rtl_passed=not result.mismatches)
     rows = layer_rows(design, result.timing) if isinstance(design, Design) else []
     rate = result.timing.cycles_per_frame
     return Report(
@@ -118,13 +125,13 @@ def make_report(
         simulator=sim,
         mode=settings.mode,
         seed=settings.seed,
-        checks=(*result.checks, *["source_mismatch"] * bool(agreements)),
+        checks=(*result.checks, *["source_mismatch", "source_tie"] * bool(found.labels)),
         frames=len(frames),
         cycles=result.cycles,
         sim_seconds=result.seconds,
         mismatches=result.mismatches,
-        source_mismatches=sum(each.mismatches for each in agreements.values()),
-        source_ties=sum(each.ties for each in agreements.values()),
+        source_mismatches=found.mismatches,
+        source_ties=found.ties.frames,
         accuracy=accuracies.get("RTL"),
         accuracies=accuracies,
         cycles_per_frame=rate,
@@ -139,15 +146,41 @@ def make_report(
             | {"failure": str(o.failure) if o.failure else None}
             for name, o in result.runs
         ],
-        warnings=[warning] if warning else [],
+        warnings=data_warnings(model.network, data) if data and warn else [],
         first_failure=failure,
         replay=None,
         coverage=result.coverage,
+        source_rounded=found.rounded,
+        ties=found.ties,
         scores=scores,
+        output=design.network.output(scores),
         labels=labels,
         truth=data.y if data else None,
         classes=model.network.classes,
     )
+
+
+def source_failure(found: Comparison, rtl_passed: bool) -> Failure | None:
+    """A mismatch, or else more ties than were accepted. Those are blamed only if the RTL passed."""
+    ties = found.ties
+    if found.mismatches:
+        assert found.first_mismatch
+        name, at = found.first_mismatch
+        place = (at.layer, at.frame, at.channel, None, at.expected, at.actual)
+        return Failure("source_mismatch", *place, name)
+    if not (found.first_tie and ties.counted > ties.accepted and rtl_passed):
+        return None
+    name, at = found.first_tie
+    message = (
+        f"source_tie: the RTL is exact, but the source's rounding changes {ties.harm} on "
+        f"{ties.counted:,} of {found.frames:,} frames, first on frame {at.frame}, where {name} "
+        f"gives {at.expected:g} and the RTL {at.actual:g}. The source adds in float32, so a sum "
+        "that lies on a threshold, or equals another class's, can round to either side; the RTL's "
+        "sums are whole numbers. Scales that are powers of two avoid this. To waive it, give "
+        f"--accept-ties {ties.counted}"
+    )
+    place = (at.layer, at.frame, at.channel, None, at.expected, at.actual)
+    return TieFailure("source_tie", *place, name, message=message)
 
 
 def accuracy(labels: Ints, truth: Ints) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from popcheck.model.ties import Comparison, Ties
 from popcheck.scripts.report import LayerRow, Report
 
 
@@ -35,8 +36,26 @@ def verdict(report: Report) -> str:
     if not report.passed:
         return f"FAILED: {report.model}: {report.first_failure or 'outputs are missing'}"
     sources = "source = " if "source_mismatch" in report.checks else ""
-    ties = f", apart from {report.source_ties} float ties in the source" * bool(report.source_ties)
-    return f"PASSED: {report.model}: {sources}model = RTL on {report.frames:,} frames{ties}"
+    equal = f"{sources}model = RTL on {report.frames:,} frames"
+    return f"PASSED: {report.model}: {equal}{apart_from(report.ties)}"
+
+
+def apart_from(ties: Ties) -> str:
+    """What a pass must add about its ties, and about any that were waived."""
+    if not ties.frames:
+        return ""
+    harm = f"none of which changes {ties.harm}"
+    if ties.counted:
+        harm = f"{ties.counted:,} of which change {ties.harm}: waived by --accept-ties"
+    return f", apart from {ties.frames:,} float ties in the source, {harm}"
+
+
+def sample_lines(found: Comparison) -> list[str]:
+    """What `predict` and `build` have seen of the source."""
+    if not found.labels:
+        return []
+    equal = f"source = model on a sample of {found.frames:,} frames"
+    return [f"{equal}, apart from float ties in {found.ties}" if found.ties.frames else equal]
 
 
 def facts(report: Report) -> dict[str, str]:
@@ -67,6 +86,8 @@ def facts(report: Report) -> dict[str, str]:
         found["wrong"] = f"{report.mismatches:,} of {report.frames:,} frames at the output"
     if report.source_mismatches:
         found["source"] = f"differs from the model on {report.source_mismatches:,} frames"
+    if report.ties.frames:
+        found["ties"] = str(report.ties)
     return found
 
 

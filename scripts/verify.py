@@ -14,6 +14,7 @@ from popcheck.model.files import OutFolder
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.model.synthetic import named_matvec
+from popcheck.model.ties import Allowance
 from popcheck.rtl.generate.folder import folder_files, read_recipe
 from popcheck.scripts import tools
 from popcheck.scripts.inputs import (
@@ -38,6 +39,7 @@ def verify(
     *,
     rtl: Path | str | None = None,
     out: Path | str | None = None,
+    accept_ties: int | str | None = None,
     seed: int = 0,
     stall: float = 0.2,
     sim: str = "verilator",
@@ -53,7 +55,7 @@ def verify(
     The options are those of `popcheck verify`. A failing design gives a report whose `passed` is
     false, and bad input raises `InputError`. Files are written only if `out` is given.
     """
-    folder = cleared(out, waves)
+    folder, allowance = cleared(out, waves), Allowance.parse(accept_ties)
     settings = Settings(seed, stall, mode, waves, workers, code_coverage=code_coverage)
     recipe = read_recipe(Path(rtl)) if rtl is not None else None
     if recipe:
@@ -78,9 +80,10 @@ def verify(
         result = verify_folder(
             design, place, inputs.frames, simulator, settings, bar, bool(recipe and recipe.netlist)
         )
-    report = make_report(inputs, design, result, settings, sim, warn=data is not None)
+    report = make_report(inputs, design, result, settings, sim, data is not None, allowance)
     if folder and not report.passed:
         options = {"rtl": rtl, "seed": seed, "stall": stall, "sim": sim, "mode": mode}
+        options["accept_ties"] = accept_ties
         replay = replay_command(model, data, inputs, design, folder, options | choices)
         report = replace(report, replay=replay)
     publish(report, folder, result.waves)

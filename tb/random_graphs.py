@@ -267,7 +267,9 @@ class _RandomChain(Chain):
             found["dilations"] = dilations
         elif pooling and self.opset > 9 and self.chance(0.3):
             found["ceil_mode"] = 1
-        return found | ({"pads": pads} if any(pads) or self.chance(0.7) else {"auto_pad": "VALID"})
+        # With ceil_mode, onnxruntime and the specification read VALID differently.
+        explicit = any(pads) or self.chance(0.7) or "ceil_mode" in found
+        return found | ({"pads": pads} if explicit else {"auto_pad": "VALID"})
 
     def convolve(self) -> None:
         if self.chance(0.15):

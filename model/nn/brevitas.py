@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,17 +14,20 @@ from brevitas.export import export_qonnx
 from brevitas.proxy.runtime_quant import ActQuantProxyFromInjectorBase
 from torch import nn
 
-from popcheck.model.datatypes import Array
+from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about
+from popcheck.model.importers.qonnx.exact import ROUNDOFF, Product, Units, per_channel
 from popcheck.model.importers.qonnx.executor import QUANTIZERS
-from popcheck.model.importers.qonnx.graph import Node, read_graph
+from popcheck.model.importers.qonnx.graph import PICKS, Node, read_graph
 from popcheck.model.importers.qonnx.layout import plain, to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered, lower
-from popcheck.model.importers.qonnx.operators import batch_norm
-from popcheck.model.importers.qonnx.source import Check, QonnxSource, Trial
-from popcheck.model.importers.qonnx.sums import ROUNDOFF
+from popcheck.model.importers.qonnx.source import Check, QonnxSource, Trial, labels_of, through
 from popcheck.model.network import layer_name
 from popcheck.model.sources import Model
+
+_ENDINGS = ("softmax", "log_softmax", "sigmoid", "topk", "argmax", "argmin")
+_PRODUCTS = ("linear", "conv1d", "conv2d", "matmul", "__matmul__")
+_ENDING_ERROR = 2.0**-16  # between two libraries' sigmoids or softmaxes, of a value or of 1
 
 
 def import_brevitas(module: nn.Module, x: Array | None, input_type: str | None = None) -> Model:
@@ -65,12 +69,20 @@ def _input_shape(module: nn.Module, given: tuple[int, ...]) -> tuple[int, ...]:
     raise InputError(f"cannot take frames of shape {given} ({errors[0]}); reshape the data")
 
 
-class BrevitasSource(QonnxSource):
-    """The module, which must agree with the network at every quantizer and in the scores.
+@dataclass(frozen=True, eq=False)
+class _Run:
+    quantized: list[Array]  # the output of each quantizer. NaN where the export has no match
+    scores: Array
+    outputs: list[Array]
 
-    PyTorch rounds sums and batch norms in its own way. A frame that differs is run again with the
-    exact values put in after each quantizer. It is a tie only if, at each, the module's own values
-    lie between those that the greatest rounding errors either way would give.
+
+class BrevitasSource(QonnxSource):
+    """The module, which must agree with the network at every quantizer, in scores and in label.
+
+    PyTorch rounds sums and batch norms in its own way. A frame that differs is run again with
+    exact sums of the module's own weights, and with the exact values put in after each quantizer.
+    Rounding explains it only if, at each, the module's own values lie between those that the
+    greatest rounding errors either way would give.
     """
 
     name = "brevitas"
@@ -81,18 +93,21 @@ class BrevitasSource(QonnxSource):
         self._quantizers = [node for node in lowered.graph.nodes if node.op in QUANTIZERS]
 
     def observe(self, trial: Trial) -> tuple[Array, list[Check]]:
-        *quantized, scores = self._run(trial.x)
-        pairs = zip(self._quantizers, quantized, strict=True)
+        run = self._run(trial.x)
+        pairs = zip(self._quantizers, run.quantized, strict=True)
         checks = [check for node, values in pairs for check in trial.at(node, values)]
-        return scores, [*checks, *trial.at_end(scores)]
+        checks += trial.at_end(run.scores, self._labels(run))
+        return run.scores, [*checks, *self._ends_alike(run)]
 
     def explain(self, trial: Trial) -> Iterator[Check]:
         exact = low = high = trial.x.astype(np.float32)
         stops: list[tuple[Node | None, Array, Array, Array]] = []
+        units: list[Units] = []
         for node in self.lowered.graph.nodes:
-            if found := trial.exact_sums(node):
-                exact, bound = found
-                low, high = _widen(exact, exact, bound)
+            if (tap := self.lowered.taps.get(node)) and tap.units:
+                units.append(tap.units)
+                exact, bound = Product.of(node).exact(exact, tap.units)
+                low = high = np.where(bound < 0, np.float32(np.nan), exact)
             else:
                 slack = _slack(node, np.maximum(np.abs(low), np.abs(high)))
                 exact, one, other = node(exact), node(low), node(high)
@@ -100,13 +115,37 @@ class BrevitasSource(QonnxSource):
             if node.op in QUANTIZERS:
                 stops.append((node, exact, low, high))
                 low = high = exact
-        seen = self._run(trial.x, [stop[1] for stop in stops])
+        run = self._run(trial.x, [stop[1] for stop in stops], units)
         stops.append((None, exact, low, high))
-        for (at, exact, low, high), values in zip(stops, seen, strict=True):
+        for (at, exact, low, high), values in zip(stops, [*run.quantized, run.scores], strict=True):
             yield from trial.at(at, exact) if at else trial.at_end(exact)
             layer, order = self._place(at, exact.shape[1:])
             strays = ~((low <= values) & (values <= high))
-            yield Check(layer, *(to_hardware(part, order) for part in (values, exact, strays)))
+            theirs, ours, wrong = (to_hardware(part, order) for part in (values, exact, strays))
+            yield Check(layer, theirs, ours, wrong)
+        yield from self._ends_alike(run)
+
+    def _labels(self, run: _Run) -> Ints:
+        """The classes that the module gives, if it does."""
+        for output in run.outputs if self.lowered.graph.to_label else ():
+            if output.dtype.kind in "iu" and output.size and not output.size % len(run.scores):
+                return output.reshape(len(run.scores), -1)[:, 0].astype(np.int64)
+        return labels_of(self.lowered.graph, run.scores)
+
+    def _ends_alike(self, run: _Run) -> Iterator[Check]:
+        """The export's ending, given the module's scores, must give what the module's own does."""
+        graph, layer = self.lowered.graph, self._place(None, ())[0]
+        if graph.to_output and not any(node.gives_classes for node in graph.to_output):
+            ours, theirs = through(graph.to_output, run.scores), run.outputs[0]
+            theirs = theirs.reshape(ours.shape) if theirs.size == ours.size else ours * np.nan
+            yield Check(layer, theirs, ours, ~_close(theirs, ours), "output")
+        if graph.to_label:
+            pick = next(at for at, node in enumerate(graph.to_label) if node.op in PICKS)
+            ranked = through(graph.to_label[:pick], run.scores)
+            theirs, ours = self._labels(run)[:, None], labels_of(graph, run.scores)[:, None]
+            known = np.clip(theirs, 0, ranked.shape[1] - 1)
+            rivals = (np.take_along_axis(ranked, labels, axis=1) for labels in (known, ours))
+            yield Check(layer, theirs, ours, (known != theirs) | ~_close(*rivals), "output")
 
     def _place(self, node: Node | None, shape: tuple[int, ...]) -> tuple[str, Array]:
         """The layer to name for a difference at `node`, or in the scores, and its values' order."""
@@ -118,8 +157,10 @@ class BrevitasSource(QonnxSource):
         before = [taps[other].layer for other in nodes[: nodes.index(node)] if other in taps]
         return before[-1] if before else "input", plain(shape)
 
-    def _run(self, x: Array, replacements: Sequence[Array] = ()) -> list[Array]:
-        """The output of each quantizer, then the scores. NaN where the export has no match."""
+    def _run(
+        self, x: Array, replacements: Sequence[Array] = (), units: Sequence[Units] = ()
+    ) -> _Run:
+        """With `replacements` for the quantizers' outputs, and exact sums in `units`, if given."""
         seen: list[Array] = []
 
         def record(_proxy: nn.Module, _inputs: Any, output: Any) -> Any:
@@ -129,8 +170,7 @@ class BrevitasSource(QonnxSource):
             seen.append(values)
             if len(seen) > len(replacements) or replacements[len(seen) - 1].size != values.size:
                 return output
-            exact = torch.tensor(replacements[len(seen) - 1].reshape(values.shape))
-            return exact if isinstance(output, torch.Tensor) else output.set(value=exact)
+            return _with_values(output, replacements[len(seen) - 1].reshape(values.shape))
 
         hooks = [
             part.register_forward_hook(record)
@@ -138,38 +178,71 @@ class BrevitasSource(QonnxSource):
             if isinstance(part, ActQuantProxyFromInjectorBase) and part.is_quant_enabled
         ]
         try:
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-                scores = self._scores(torch.tensor(x.astype(np.float32)))
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"), _Spy(units) as spy:
+                given = self._module(torch.tensor(x.astype(np.float32)))
         finally:
             for hook in hooks:
                 hook.remove()
         if len(seen) != len(self._quantizers):
             seen = [np.zeros(0)] * len(self._quantizers)
         shapes = [(len(x), *n.shape) for n in (*self._quantizers, self.lowered.graph.nodes[-1])]
-        return [
-            values.reshape(shape) if values.size == np.prod(shape) else np.full(shape, np.nan)
+        several = isinstance(given, tuple | list) and not hasattr(given, "value")
+        outputs = [_array(output) for output in (given if several else [given])]
+        scores = next((found for found in spy.ended if found.shape == shapes[-1]), outputs[0])
+        *quantized, scores = (
+            values.reshape(shape)
+            if values.size == np.prod(shape)
+            else np.full(shape, np.nan, np.float32)
             for values, shape in zip([*seen, scores], shapes, strict=True)
-        ]
-
-    def _scores(self, x: torch.Tensor) -> Array:
-        """The module's output, or the input of its final softmax or the like."""
-        with _BeforeEnding() as spy:
-            output = self._module(x)
-        shape = (len(x), *self.lowered.graph.nodes[-1].shape)
-        return _array(next((found for found in spy.found if found.shape == shape), output))
+        )
+        return _Run(quantized, scores, outputs)
 
 
-class _BeforeEnding(torch.overrides.TorchFunctionMode):
-    """Keeps the input of each call that the importer leaves off a graph's end."""
+class _Spy(torch.overrides.TorchFunctionMode):
+    """Keeps the input of each final softmax or the like, and makes products exact in `units`."""
 
-    def __init__(self) -> None:
+    def __init__(self, units: Sequence[Units]) -> None:
         super().__init__()
-        self.found: list[Any] = []
+        self.ended: list[Array] = []
+        self._units = iter(units)
 
     def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in ("softmax", "log_softmax", "sigmoid", "topk", "argmax"):
-            self.found += args[:1]
-        return func(*args, **(kwargs or {}))
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _ENDINGS:
+            self.ended += map(_array, args[:1])
+        result = func(*args, **kwargs)
+        if name in _PRODUCTS and (units := next(self._units, None)):
+            return _with_values(result, _exact(func, args, kwargs, units, _array(result)))
+        return result
+
+
+def _exact(func: Any, args: Any, kwargs: Any, units: Units, result: Array) -> Array:
+    """A call's `result` without its rounding. NaN where more than rounding sets the two apart."""
+    options = dict(kwargs)
+    x, weights, *rest = list(args) + [options.pop(k) for k in ("input", "weight") if k in options]
+    bias, turned = rest[0] if rest else options.pop("bias", None), "matmul" in func.__name__
+    rows = _array(weights).T if turned else _array(weights)
+
+    def operator(terms: Array, whole: Array) -> Array:
+        operands = (torch.tensor(terms), torch.tensor(whole.T if turned else whole))
+        return _array(func(*operands, *[None][: len(rest)], *rest[1:], **options))
+
+    offset = np.zeros(1, np.float32) if bias is None else per_channel(_array(bias), rows)
+    try:
+        exact, bound = Product(operator, rows, offset).exact(_array(x), units)
+    except ValueError:  # its shapes are not the export's
+        return result * np.nan
+    return np.where(np.abs(result - exact) <= bound, exact, np.float32(np.nan))
+
+
+def _with_values(output: Any, values: Array) -> Any:
+    """A tensor or a `QuantTensor`, as `output` is."""
+    tensor = torch.tensor(values)
+    return tensor if isinstance(output, torch.Tensor) else output.set(value=tensor)
+
+
+def _close(one: Array, other: Array) -> Array:
+    return np.isclose(one, other, _ENDING_ERROR, _ENDING_ERROR)
 
 
 def _array(output: Any) -> Array:
@@ -183,10 +256,11 @@ def _slack(node: Node, size: Array) -> Array | float:
         return 4 * ROUNDOFF * np.abs(node(size))
     if node.op != "BatchNormalization":
         return 0.0
-    scale, _ = batch_norm(node)
-    beta, mean = (np.abs(node.constant(index)).reshape(scale.shape) for index in (2, 3))
+    along = (-1, *[1] * (len(node.shape) - 1))
+    gamma, beta, mean, variance = (np.abs(node.constant(i)).reshape(along) for i in (1, 2, 3, 4))
+    scale = gamma / np.sqrt(variance + node.attribute("epsilon", 1e-5))
     # Neither way passes a term through more than eight roundings.
-    return np.asarray(16 * ROUNDOFF * ((size + mean) * np.abs(scale) + beta))
+    return np.asarray(16 * ROUNDOFF * ((size + mean) * scale + beta))
 
 
 def _widen(low: Array, high: Array, by: Array | float) -> tuple[Array, Array]:

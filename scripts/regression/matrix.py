@@ -11,6 +11,7 @@ from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.files import read_settings, reading
 from popcheck.model.settings import known_keys, typed
+from popcheck.model.ties import Allowance
 from popcheck.scripts.regression.corners import CORNERS
 from popcheck.scripts.regression.journal import digest
 from popcheck.tb.runs import Mode
@@ -24,12 +25,14 @@ HARDWARE = {"target_cycles": int, "register_every": int, "port_bits": int, "prim
 _TYPES = {"weight_type": str, "input_type": str, "output_type": str}
 _PATHS = {"model": str, "data": str, "folding": str}
 _SIZES = {"rows": int, "columns": int, "pe": int, "simd": int, "pipeline": int}
+_SOURCE = {"accept_ties": int | str}
+_READING = {"input_scale": str, "input_type": str}
 _KINDS: dict[str, dict[str, Any]] = {
     "corner": {"name": str},
     "mvtu": {**_SIZES, **_TYPES, "streamed": bool},
     "network": {},
-    "graph": {**HARDWARE},
-    "model": {**_PATHS, **HARDWARE, "argmax": bool, "input_scale": str, "input_type": str},
+    "graph": {**HARDWARE, **_SOURCE},
+    "model": {**_PATHS, **HARDWARE, **_SOURCE, **_READING, "argmax": bool},
 }
 _REQUIRED = {"mvtu": ("rows", "columns"), "model": ("model",)}
 _MOST_JOBS = 100_000
@@ -102,6 +105,7 @@ def _axis(key: str, value: Any, kind: Any) -> list[Any]:
 
 def _check(settings: Mapping[str, Any]) -> None:
     Settings(**{key: settings[key] for key in ("seed", "stall", "mode") if key in settings})
+    Allowance.parse(settings.get("accept_ties"))
     if "name" in settings and settings["name"] not in CORNERS:
         raise InputError(f"no corner is called {settings['name']!r}; use {', '.join(CORNERS)}")
     for key in _TYPES.keys() & settings.keys():

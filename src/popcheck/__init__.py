@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from popcheck.model.errors import InputError as InputError
     from popcheck.model.importers import load_model as load_model
     from popcheck.model.network import Network as Network
+    from popcheck.model.sources import SourceMismatchError as SourceMismatchError
     from popcheck.model.storage import load_network as load_network
     from popcheck.model.storage import save_network as save_network
     from popcheck.model.thresholds import fold_batch_norm as fold_batch_norm
@@ -42,6 +43,7 @@ _HOMES = {
     "model.errors": "InputError",
     "model.importers": "load_model",
     "model.network": "Network",
+    "model.sources": "SourceMismatchError",
     "model.storage": "load_network save_network",
     "model.thresholds": "fold_batch_norm",
     "scripts.build": "build open_build predict",

@@ -1,27 +1,24 @@
-"""Run one ONNX node through qonnx's executor."""
+"""Run one node as qonnx's executor does: a quantizer by qonnx, and any other by onnxruntime."""
 
-import warnings
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 from qonnx.core.onnx_exec import execute_node
 
 from popcheck.model import limits
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, at_most
+from popcheck.model.runtime import run_node, type_of
 
 QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "MultiThreshold"}
 _COMPARISONS = 2**31  # qonnx holds a byte for each value and threshold
 _SHAPE_VALUES = 64  # an input that decides an output's shape is never longer
-
-# qonnx makes the sessions, so this is the only way to keep their logs off the terminal. Every
-# error still arrives as an exception.
-onnxruntime.set_default_logger_severity(4)
+_TOO_NEW = re.compile(r"Unsupported model IR version|official support for domain", re.IGNORECASE)
 
 Inputs = Sequence[Array | None]  # None for an optional input that is left out
 
@@ -34,8 +31,9 @@ def refusing(what: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"{what} ({cause}); export the model again") from None
+        cause = " ".join(str(error).split()) or type(error).__name__
+        way_out = "upgrade onnxruntime" if _TOO_NEW.search(cause) else "export the model again"
+        raise InputError(f"{what} ({cause}); {way_out}") from None
 
 
 def output_shape(node: onnx.NodeProto, inputs: Inputs, opset: int) -> tuple[int, ...]:
@@ -44,52 +42,46 @@ def output_shape(node: onnx.NodeProto, inputs: Inputs, opset: int) -> tuple[int,
         return _shape(_output_type(*_isolate(node, inputs), opset))
 
 
-def execute(node: onnx.NodeProto, inputs: Inputs, opset: int) -> Array:
-    """The node's first output. One past the size limit is refused before it is computed."""
+def execute(node: onnx.NodeProto, inputs: Inputs, opset: int, output: int = 0) -> Array:
+    """One of the node's outputs. One past the size limit is refused before it is computed."""
     with refusing("qonnx's executor cannot run it"), np.errstate(all="ignore"):
         alone, given = _isolate(node, inputs)
-        graph, shape = onnx.GraphProto(), given["in0"].shape
-        if node.op_type in QUANTIZERS:
-            alone.domain, opset = "qonnx.custom_op.general", 1
-            if node.op_type == "MultiThreshold":
-                pairs = prod(shape) * given["in1"].shape[-1]
-                at_most(pairs, _COMPARISONS, "comparisons at once", "use a smaller layer")
-            else:
-                shape = np.broadcast_shapes(*(value.shape for value in given.values()))
+        if node.op_type not in QUANTIZERS:
+            _limit(_shape(_output_type(alone, given, opset)))
+            return run_node(alone, given, opset)[output]
+        alone.domain, shape = "qonnx.custom_op.general", given["in0"].shape
+        if node.op_type == "MultiThreshold":
+            pairs = prod(shape) * given["in1"].shape[-1]
+            at_most(pairs, _COMPARISONS, "comparisons at once", "use a smaller layer")
         else:
-            result = _output_type(alone, given, opset)
-            shape = _shape(result)
-            graph.input.extend(helper.make_value_info(k, _type(v)) for k, v in given.items())
-            graph.output.append(
-                helper.make_tensor_value_info("out", result.tensor_type.elem_type, None)
-            )
-        at_most(prod(shape), limits.FRAME_VALUES, "values", "use a smaller layer")
-        context = {"": None, "out": np.broadcast_to(0, shape), **given}
-        # It warns where onnxruntime's shape is not the inferred one; the real shape is what counts.
-        with warnings.catch_warnings(action="ignore"):
-            execute_node(alone, context, graph, opset)
-        return np.asarray(context["out"])
+            shape = np.broadcast_shapes(*(value.shape for value in given.values()))
+        _limit(shape)
+        context = {"": None, "out0": np.broadcast_to(0, shape), **given}
+        execute_node(alone, context, onnx.GraphProto(), 1)
+        return np.asarray(context["out0"])
+
+
+def _limit(shape: tuple[int, ...]) -> None:
+    at_most(prod(shape), limits.FRAME_VALUES, "values", "use a smaller layer")
 
 
 def _isolate(node: onnx.NodeProto, inputs: Inputs) -> tuple[onnx.NodeProto, dict[str, Array]]:
+    """The node under plain names. It keeps every output, since their number can set its meaning."""
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
-    alone = helper.make_node(node.op_type, names, ["out"])
+    outputs = [name and f"out{i}" for i, name in enumerate(node.output)]
+    alone = helper.make_node(node.op_type, names, outputs)
     alone.attribute.extend(node.attribute)
     return alone, {name: v for name, v in zip(names, inputs, strict=True) if v is not None}
-
-
-def _type(value: Array) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
 
 
 def _output_type(node: onnx.NodeProto, given: dict[str, Array], opset: int) -> onnx.TypeProto:
     return onnx.shape_inference.infer_node_outputs(
         onnx.defs.get_schema(node.op_type, opset),
         node,
-        {"": onnx.TypeProto()} | {name: _type(value) for name, value in given.items()},
+        {"": onnx.TypeProto()} | {name: type_of(value) for name, value in given.items()},
         {k: numpy_helper.from_array(v) for k, v in given.items() if v.size <= _SHAPE_VALUES},
         opset_imports=[helper.make_opsetid("", opset)],
-    )["out"]
+    )["out0"]
 
 
 def _shape(result: onnx.TypeProto) -> tuple[int, ...]:

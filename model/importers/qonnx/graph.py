@@ -20,7 +20,9 @@ SUMS = {"MatMul", "Gemm", "Conv"}
 RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"}
 MOVES = RESHAPES | {"Transpose", "Pad"}
 ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "BatchNormalization"}
-_ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", "TopK", "ArgMax"}
+PICKS = {"TopK", "ArgMax", "ArgMin"}
+FLOATS = {onnx.TensorProto.FLOAT: "float32", onnx.TensorProto.DOUBLE: "float64"}
+_ENDINGS = PICKS | {"Softmax", "LogSoftmax", "Sigmoid"}
 _ON_THE_CHAIN = QUANTIZERS | SUMS | MOVES | ELEMENTWISE | {"MaxPool"}
 _ON_CONSTANTS = (_ON_THE_CHAIN - SUMS) | {
     *("Abs", "Ceil", "Concat", "ConstantOfShape", "Equal", "Expand", "Floor", "Gather", "Max"),
@@ -43,6 +45,7 @@ class Node:
     in_shape: tuple[int, ...]
     shape: tuple[int, ...] = ()
     weight_scale: Array | None = None  # the step of each value of input 1, if it was quantized
+    output: int = 0  # which of its outputs is meant
 
     @property
     def op(self) -> str:
@@ -51,6 +54,10 @@ class Node:
     @property
     def name(self) -> str:
         return _name(self.proto)
+
+    @property
+    def gives_classes(self) -> bool:
+        return self.op in PICKS and self.output == (self.op == "TopK")
 
     def __str__(self) -> str:
         return _describe(self.proto)
@@ -64,10 +71,10 @@ class Node:
 
     def __call__(self, x: Array) -> Array:
         """The output for any number of frames, by qonnx's executor."""
-        if self.op in RESHAPES:
+        if self.op in RESHAPES - {"Cast"}:
             return x.reshape(len(x), *self.shape)
         inputs = [x if index == self.data else value for index, value in enumerate(self.inputs)]
-        return execute(self.proto, inputs, self.opset)
+        return execute(self.proto, inputs, self.opset, self.output)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +82,9 @@ class Graph:
     nodes: tuple[Node, ...]  # from the input to the scores: a final Softmax or the like is left off
     input_shape: tuple[int, ...]
     annotation: str | None  # the input's type, if the file names one
+    to_output: tuple[Node, ...] = ()  # from the scores to the graph's first output
+    to_label: tuple[Node, ...] = ()  # from the scores to the classes that it picks, if it does
+    classifies: bool = False  # whether it picks classes, or gives their probabilities
 
 
 def read_graph(path: Path) -> Graph:
@@ -88,30 +98,28 @@ def read_graph(path: Path) -> Graph:
     tip, (batch, *sizes) = inputs[0].name, _input_shape(inputs[0])
     shapes = {tip: tuple(sizes)}  # of the tensors on the chain
     nodes: list[Node] = []
-    ended: set[str] = set()  # the tensors that follow the scores
+    ending = _Ending(constants, batch)
     for proto in _in_order(graph):
         with about(_describe(proto)), refusing("is damaged"):
             _check_domain(proto)
+            _check_mode(proto, constants)
             data = [name for name in proto.input if name in shapes]
             if not data:
                 constants.fold(proto)
             elif proto.op_type == "Shape":
                 part = slice(_attribute(proto, "start", 0), _attribute(proto, "end", None))
                 constants.values[proto.output[0]] = np.array([batch, *shapes[data[0]]][part])
-            elif data != [tip]:
+            elif len(data) > 1 or data[0] not in (tip, *ending.paths):
                 raise InputError(
                     "joins or starts a branch; export one chain of layers, with no residual paths"
                 )
-            elif ended or proto.op_type in _ENDINGS:
-                _check_ending(proto, shapes[tip], constants.opset)
-                ended |= set(proto.output)
-                shapes |= dict.fromkeys(proto.output, shapes[tip])
-                tip = proto.output[-1]
+            elif ending.paths or proto.op_type in _ENDINGS:
+                shapes |= ending.add(proto, data[0], shapes[data[0]])
             else:
                 nodes.append(constants.link(proto, tip, batch, shapes[tip]))
                 shapes[tip := proto.output[0]] = nodes[-1].shape
     for output in graph.output:
-        if output.name not in (ended or {tip}):
+        if output.name not in (tip, *ending.paths):
             raise InputError(f"output {output.name!r} is not the last layer's; export only that")
     types = [
         entry.value
@@ -119,7 +127,16 @@ def read_graph(path: Path) -> Graph:
         for entry in note.quant_parameter_tensor_names
         if (note.tensor_name, entry.key) == (inputs[0].name, "finn_datatype")
     ]
-    return Graph(tuple(nodes), tuple(sizes), str(types[0]) if types else None)
+    paths = [ending.paths.get(output.name, ()) for output in graph.output]
+    picked = (path for path in (*paths, *ending.paths.values()) if _picked(path))
+    return Graph(
+        tuple(nodes),
+        tuple(sizes),
+        str(types[0]) if types else None,
+        paths[0],
+        next(picked, ()),
+        any(node.op in _ENDINGS - {"Sigmoid"} for path in paths for node in path),
+    )
 
 
 class _Constants:
@@ -147,7 +164,7 @@ class _Constants:
             return
         if op not in _ON_CONSTANTS:
             raise InputError("is not supported on parameters; fold it with qonnx-cleanup")
-        inputs = [self._get(name) for name in proto.input]
+        inputs = [self.get(name) for name in proto.input]
         self._keep(out, execute(proto, inputs, self.opset))
         if op in QUANTIZERS - {"MultiThreshold"}:
             self._scales[out] = np.broadcast_to(self.values[proto.input[1]], self.values[out].shape)
@@ -165,9 +182,7 @@ class _Constants:
             raise InputError("must take the data as its first input; swap its operands")
         if op == "Cast" and _attribute(proto, "to", None) != onnx.TensorProto.FLOAT:
             raise InputError("leaves float32; remove the cast, or use a quantizer")
-        inputs = tuple(None if name == tip else self._get(name) for name in proto.input)
-        if op == "Dropout" and any(inputs[2:]):
-            raise InputError("is in training mode; call .eval() on the model and export it again")
+        inputs = tuple(None if name == tip else self.get(name) for name in proto.input)
         scale = self._scales.get(proto.input[1]) if op in SUMS and len(inputs) > 1 else None
         node = Node(proto, self.opset, inputs, data, shape, weight_scale=scale)
         if op in RESHAPES:
@@ -186,7 +201,7 @@ class _Constants:
             )
         return replace(node, shape=out[1:])
 
-    def _get(self, name: str) -> Array | None:
+    def get(self, name: str) -> Array | None:
         if name and name not in self.values:
             raise InputError(f"reads {name!r}, which has no value; export the model again")
         return self.values[name] if name else None
@@ -197,6 +212,66 @@ class _Constants:
         if value.dtype.kind == "f" and np.isnan(value).any():
             raise InputError("holds NaN; the training has diverged, so train and export again")
         self.values[name] = value
+
+
+class _Ending:
+    """The nodes that follow the scores. Each must take all of one frame's values together."""
+
+    def __init__(self, constants: _Constants, batch: int) -> None:
+        self.paths: dict[str, tuple[Node, ...]] = {}  # from the scores to each tensor after them
+        self._constants, self._batch = constants, batch
+        self._merged: set[str] = set()  # the tensors whose first axis is no longer the batch
+
+    def add(
+        self, proto: onnx.NodeProto, data: str, shape: tuple[int, ...]
+    ) -> dict[str, tuple[int, ...]]:
+        """Take in a node that reads the tensor `data`. Gives the shapes of its outputs."""
+        op, path = proto.op_type, self.paths.get(data, ())
+        if op not in _ENDINGS | RESHAPES or proto.input[0] != data:
+            raise InputError(f"follows one of {', '.join(sorted(_ENDINGS))}; those must come last")
+        inputs = (None, *map(self._constants.get, proto.input[1:]))
+        node = Node(proto, self._constants.opset, inputs, 0, shape)
+        self._check(node, path, data in self._merged)
+        merged, out = data in self._merged, shape
+        if op in RESHAPES and not merged:
+            frames = np.broadcast_to(np.float32(0), (self._batch, *shape))
+            found = output_shape(proto, [frames, *inputs[1:]], node.opset)
+            merged = found[:1] != (self._batch,) or prod(found) != frames.size
+            out = shape if merged else found[1:]
+        elif op not in RESHAPES:
+            out = node(np.zeros((1, *shape), np.float32)).shape[1:]
+        if op == "TopK" and (not prod(out) or (prod(out) > 1 and not node.attribute("sorted", 1))):
+            raise InputError("leaves open which class comes first; use k >= 1 and sorted=1")
+        names = proto.output[: 2 if op == "TopK" else 1]
+        for index, name in enumerate(names):
+            self.paths[name] = (*path, replace(node, shape=out, output=index))
+        self._merged.update(names if merged else ())
+        return dict.fromkeys(names, out)
+
+    def _check(self, node: Node, path: tuple[Node, ...], merged: bool) -> None:
+        op, shape = node.op, node.in_shape
+        if op == "Cast":
+            kind = helper.tensor_dtype_to_np_dtype(node.attribute("to"))
+            if node.attribute("to") not in FLOATS and not (_picked(path) and kind.kind in "iu"):
+                raise InputError("would change the output's values; remove the cast")
+        if op in RESHAPES:
+            return
+        if _picked(path) or (op in PICKS and any(map(_picked, self.paths.values()))):
+            raise InputError("comes after the label has been picked; remove it")
+        if op == "Sigmoid":
+            return
+        flattens = "Softmax" in op and node.opset < 13
+        axis = node.attribute("axis", 0 if op.startswith("Arg") else 1 if flattens else -1)
+        sizes = (0, *shape)[axis:]
+        if merged or not sizes or (prod(sizes) if flattens else sizes[0]) != prod(shape):
+            raise InputError(
+                "must run over an axis of all scores of one frame, with the batch before it; "
+                "flatten each frame first, or remove the node"
+            )
+
+
+def _picked(path: tuple[Node, ...]) -> bool:
+    return any(node.gives_classes for node in path)
 
 
 def _load(path: Path) -> onnx.ModelProto:
@@ -258,23 +333,17 @@ def _check_domain(proto: onnx.NodeProto) -> None:
         raise InputError(f"is not supported in domain {proto.domain!r}; see docs/qonnx.md")
 
 
-def _check_ending(proto: onnx.NodeProto, shape: tuple[int, ...], opset: int) -> None:
-    """The label must be the first of the greatest scores, whatever follows them."""
-    op = proto.op_type
-    if op not in _ENDINGS | RESHAPES:
-        raise InputError(f"follows one of {', '.join(sorted(_ENDINGS))}; those must come last")
-    if op in RESHAPES or op == "Sigmoid":
+def _check_mode(proto: onnx.NodeProto, constants: _Constants) -> None:
+    """Each opset has its own way to say that a node is training."""
+    if proto.op_type not in ("BatchNormalization", "Dropout"):
         return
-    flattens = "Softmax" in op and opset < 13
-    axis = _attribute(proto, "axis", 0 if op == "ArgMax" else 1 if flattens else -1)
-    sizes = (0, *shape)[axis:]
-    whole = sizes and (prod(sizes) if flattens else sizes[0]) == prod(shape)
-    if (
-        not whole
-        or _attribute(proto, "select_last_index", 0)
-        or not _attribute(proto, "largest", 1)
-    ):
-        raise InputError("must pick the first of the greatest of all scores; remove it")
+    training = constants.opset < 7 and not _attribute(proto, "is_test", 0)
+    if proto.op_type == "Dropout":
+        training |= any(constants.get(name) for name in proto.input[2:])
+    else:
+        training |= len(proto.output) > 1 or bool(_attribute(proto, "training_mode", 0))
+    if training:
+        raise InputError("is in training mode; call .eval() on the model and export it again")
 
 
 def _attribute(proto: onnx.NodeProto, name: str, default: Any) -> Any:

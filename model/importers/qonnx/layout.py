@@ -96,6 +96,8 @@ def window(node: Node, order: Ints, kernel: Sequence[int], dtype: DataType) -> t
     dilation, out = pair(node.attribute("dilations"), 1), pair(node.shape[1:], 1)
     needed = np.maximum((out - 1) * stride + dilation * (size - 1) + 1 - maps.shape[1:], 0)
     rule = node.attribute("auto_pad", "NOTSET")
+    if rule not in ("NOTSET", ""):
+        _check_auto_pad(node, np.array(maps.shape[1:]), size, stride, dilation, out)
     if rule.startswith("SAME"):
         first = (needed + (rule == "SAME_LOWER")) // 2
     else:
@@ -115,3 +117,22 @@ def window(node: Node, order: Ints, kernel: Sequence[int], dtype: DataType) -> t
     if found.out_shape != tuple(out):
         raise InputError("has padding that popcheck cannot follow; give it explicit pads")
     return found, bool(first.any() or last.any())
+
+
+def _check_auto_pad(
+    node: Node, sizes: Ints, kernel: Ints, stride: Ints, dilation: Ints, out: Ints
+) -> None:
+    """Refuse a node that onnxruntime and the ONNX specification read in different ways."""
+    extent = dilation * (kernel - 1) + 1
+    if node.attribute("auto_pad") == "VALID":
+        differs = out != (sizes - extent) // stride + 1
+    else:
+        # onnxruntime pads as if there were no dilation, and crops where strides skip the far edge.
+        spare = sizes - (out - 1) * stride - extent
+        crops = spare > 1 + (node.op == "Conv") + (node.attribute("auto_pad") == "SAME_LOWER")
+        differs = (out != -(-sizes // stride)) | (extent != kernel) | crops
+    if differs.any() or any(node.attribute("pads", [])):
+        raise InputError(
+            "has an auto_pad that onnxruntime and the ONNX specification read differently, with "
+            "its dilation, strides, pads or ceil_mode; give it explicit pads alone"
+        )

@@ -17,10 +17,12 @@ from popcheck.model.datatypes import BINARY, Array, DataType, Ints
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.host import Step, run_steps
 from popcheck.model.importers.qonnx import inputs, layout, operators
+from popcheck.model.importers.qonnx.endings import with_ending
+from popcheck.model.importers.qonnx.exact import Units
 from popcheck.model.importers.qonnx.executor import QUANTIZERS, refusing
 from popcheck.model.importers.qonnx.graph import ELEMENTWISE, MOVES, SUMS, Graph, Node
 from popcheck.model.importers.qonnx.operators import Quantizer, falling, fit, repeat_every
-from popcheck.model.importers.qonnx.sums import Grid, Sums, integer_weights, sums_of
+from popcheck.model.importers.qonnx.sums import Grid, integer_weights, sums_of
 from popcheck.model.layers import Layer, MatVec, Pool, Threshold, Window
 from popcheck.model.network import Network, layer_name
 from popcheck.model.thresholds import find_thresholds, fuse
@@ -34,7 +36,7 @@ class Tap:
     activation: int
     order: Ints
     steps: Sequence[Step] = ()  # turn the activation into the node's output, in hardware order
-    sums: Sums | None = None  # for a product, whose `activation` is its input
+    units: Units | None = None  # for a product, whose `activation` is its input
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def lower(graph: Graph, x: Array | None, input_type: str | None) -> Lowered:
     for index, node in enumerate(graph.nodes):
         with about(node), refusing("is damaged"), np.errstate(over="ignore", invalid="ignore"):
             walk.visit(node, graph.nodes[index + 1 :])
-    return Lowered(graph, walk.finish(), walk.taps, input_type or None)
+    return Lowered(graph, with_ending(walk.finish(), graph), walk.taps, input_type or None)
 
 
 def _next_of(nodes: Sequence[Node]) -> str | None:
@@ -245,13 +247,14 @@ class _Walk:
         bias = np.resize(bias, len(ints))
         convolves = node.op == "Conv"
         self.pending = _fitted(self.pending, self.order.shape[0 if convolves else -1])
-        grid = self._grid()
+        grid, step = self._grid(), scale
         if convolves:
+            channels = np.arange(len(self.order)).reshape(-1, *[1] * (self.order.ndim - 1))
             self._slide(node, grid)
             self.order, self.pad_value = layout.channel_fastest(node.shape), None
         else:
             columns, self.order = layout.dense(self.order, len(ints))
-            ints = ints[:, columns]
+            ints, channels = ints[:, columns], columns.argsort()
         if self.order.size == len(ints):
             # The rows of a layer that runs once a frame can come in whatever order suits the next.
             self.order, _ = layout.plan(node.shape, following)
@@ -259,7 +262,8 @@ class _Walk:
             ints, scale, bias = ints[rows], scale[rows], bias[rows]
         assert self.dtype
         sums = sums_of(node, ints, scale, bias, grid, self.dtype)
-        self.taps[node] = Tap(layer_name(len(self.layers)), len(self.layers), self.order, (), sums)
+        units = sums.units(channels, step)
+        self.taps[node] = Tap(layer_name(len(self.layers)), len(self.layers), self.order, (), units)
         self._add(sums.layer)
         self.pending, self.channels, self.raw = sums.steps, len(ints), True
 

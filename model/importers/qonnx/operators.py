@@ -67,8 +67,8 @@ def elementwise(node: Node, spread: Spread) -> list[Step]:
 
 def batch_norm(node: Node) -> tuple[Array, Array]:
     """The scale and shift that onnxruntime applies, computed in its order of operations."""
-    if node.attribute("training_mode") or not node.attribute("spatial", 1):
-        raise InputError("is in training mode; call .eval() on the model and export it again")
+    if not node.attribute("spatial", 1):
+        raise InputError("normalizes each pixel on its own; export it with spatial=1")
     gamma, beta, mean, variance = (_along(node.constant(i), 0, node) for i in (1, 2, 3, 4))
     with np.errstate(all="ignore"):
         scale = 1 / np.sqrt(variance + np.float32(node.attribute("epsilon", 1e-5))) * gamma

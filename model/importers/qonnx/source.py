@@ -1,30 +1,34 @@
 """Compare a network with the graph that it came from, as qonnx's executor runs it.
 
-The two must agree exactly at every quantizer and in the scores. A frame in which they do not is
-run again with each float sum replaced by the exact one, after a check that the two are within the
-float sum's rounding bound. If that run agrees everywhere, rounding was the whole difference and
-the frame is a tie. The exact sums never come from the network under test, so a wrong threshold or
-weight cannot pass as one.
+The two must agree exactly at every quantizer, in the scores, in the output and in the label. A
+frame in which they do not is run again with each float sum replaced by the exact one, after a check
+that the two are within the float sum's rounding bound. If that run agrees everywhere, rounding was
+the whole difference. The exact sums and the label come from the graph alone, so a wrong threshold,
+weight or label rule cannot pass as rounding.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import Literal
 
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import about
 from popcheck.model.host import run_steps
-from popcheck.model.importers.qonnx.graph import Node
+from popcheck.model.importers.qonnx.exact import Product
+from popcheck.model.importers.qonnx.graph import Graph, Node
 from popcheck.model.importers.qonnx.inputs import parse_type
 from popcheck.model.importers.qonnx.layout import to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered
 from popcheck.model.network import Network, arrange, layer_name
-from popcheck.model.sources import Agreement, Difference
+from popcheck.model.sources import Agreement, Difference, Rounded
 
 _BATCH_VALUES = 2**21  # in a batch's widest tensor: enough to pay for the executor's set-up
+
+Kind = Literal["hidden", "scores", "output", "label"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +39,36 @@ class Check:
     expected: Array
     actual: Array
     wrong: Array
+    kind: Kind = "hidden"
 
     @classmethod
-    def equal(cls, layer: str, expected: Array, actual: Array) -> "Check":
+    def equal(cls, layer: str, expected: Array, actual: Array, kind: Kind = "hidden") -> "Check":
         if expected.shape != actual.shape:
             actual = np.full(expected.shape, np.nan)
-        return cls(layer, expected, actual, expected != actual)
+        return cls(layer, expected, actual, expected != actual, kind)
+
+    def difference(self, row: int, frame: int, position: int | None = None) -> Difference:
+        """At `position` in that row, or at the first that is wrong."""
+        at = row, int(self.wrong[row].argmax() if position is None else position)
+        return Difference(
+            self.layer, frame, at[1], float(self.expected[at]), float(self.actual[at])
+        )
+
+
+def through(nodes: Sequence[Node], values: Array) -> Array:
+    """What `nodes` make of `values`, as flat frames."""
+    for node in nodes:
+        with about(node):
+            values = node(values)
+    return values.reshape(len(values), -1)
+
+
+def labels_of(graph: Graph, scores: Array) -> Ints:
+    """The graph's own label. If it picks none, the first greatest score, or the only one's sign."""
+    values = through(graph.to_label, scores)
+    if graph.to_label:
+        return values[:, 0].astype(np.int64)
+    return values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0).astype(np.int64)
 
 
 class Trial:
@@ -52,33 +80,24 @@ class Trial:
 
     def at(self, node: Node, values: Array) -> Iterator[Check]:
         """Check the output of a quantizer. Other nodes have no counterpart in the network."""
-        if (tap := self.lowered.taps.get(node)) and not tap.sums:
+        if (tap := self.lowered.taps.get(node)) and not tap.units:
             ours = self.activations[min(tap.activation, len(self.activations) - 1)]
             if ours.shape[1] == tap.order.max() + 1:
                 ours = run_steps(tap.steps, ours)
             yield Check.equal(tap.layer, to_hardware(values, tap.order), ours)
 
-    def at_end(self, values: Array) -> Iterator[Check]:
-        expected = values.reshape(len(values), -1)
-        scores, labels = self.network.decode(self.activations[-1])
-        last = layer_name(len(self.network.layers) - 1)
-        if self.network.label_rule != "value":  # an argmax in hardware leaves only the label
-            yield Check.equal(last, expected, scores)
-        yield Check.equal(last, self.lowered.network.labels(expected)[:, None], labels[:, None])
-
-    def exact_sums(self, node: Node) -> tuple[Array, Array] | None:
-        """For a product: its exact output and the bound on its rounding, in the source's shape."""
-        if not (tap := self.lowered.taps.get(node)) or not tap.sums:
-            return None
-        exact, bound = tap.sums.exact(self._imported[tap.activation])
-        return exact.take(tap.order, axis=1), bound.take(tap.order, axis=1)
-
-    @cached_property
-    def _imported(self) -> list[Ints]:
-        imported = self.lowered.network
-        if imported is self.network:
-            return self.activations
-        return imported.activations(imported.encode(self.x))
+    def at_end(self, values: Array, labels: Ints | None = None) -> Iterator[Check]:
+        """Check the source's scores, and what the graph makes of them unless `labels` are given."""
+        graph, network = self.lowered.graph, self.network
+        scores, ours = network.decode(self.activations[-1])
+        last = layer_name(len(network.layers) - 1)
+        if network.label_rule != "value":  # an argmax in hardware leaves only the label
+            yield Check.equal(last, through((), values), scores, "scores")
+            if graph.to_output or network.ending:
+                output = through(graph.to_output, values)
+                yield Check.equal(last, output, network.output(scores), "output")
+        labels = labels_of(graph, values) if labels is None else labels
+        yield Check.equal(last, labels[:, None], ours[:, None], "label")
 
 
 class QonnxSource:
@@ -90,24 +109,35 @@ class QonnxSource:
     def compare(self, network: Network, x: Array) -> Agreement:
         x = arrange(x, self.lowered.network.input_shape)
         labels: list[Ints] = [np.zeros(0, np.int64)]
-        mismatches, ties, first = 0, 0, None
+        rounded: list[Rounded] = []
+        mismatches, first, low, high = 0, None, np.inf, -np.inf
         for start in range(0, len(x), self._batch):
             batch = x[start : start + self._batch]
-            scores, checks = self.observe(Trial(self.lowered, network, batch))
-            labels.append(self.lowered.network.labels(scores.reshape(len(batch), -1)))
-            differing = np.flatnonzero(_wrong_frames(checks))
+            _, seen = self.observe(Trial(self.lowered, network, batch))
+            labels.append(_of_kind(seen, "label").expected[:, 0])
+            scores = _of_kind(seen, "scores").actual
+            low, high = min(low, float(scores.min())), max(high, float(scores.max()))
+            differing = np.flatnonzero(_wrong_frames(seen))
             if not differing.size:
                 continue
             checks = list(self.explain(Trial(self.lowered, network, batch[differing])))
             wrong = _wrong_frames(checks)
-            mismatches, ties = mismatches + int(wrong.sum()), ties + int((~wrong).sum())
+            mismatches += int(wrong.sum())
+            rounded += _rounded(seen, differing[~wrong], start)
             if wrong.any() and not first:
-                row = wrong.argmax()
+                row = int(wrong.argmax())
                 check = next(check for check in checks if check.wrong[row].any())
-                at = row, check.wrong[row].argmax()
-                frame, values = start + int(differing[row]), (check.expected[at], check.actual[at])
-                first = Difference(check.layer, frame, int(at[1]), *map(float, values))
-        return Agreement(np.concatenate(labels), mismatches, ties, first)
+                first = check.difference(row, start + int(differing[row]))
+        return Agreement(
+            np.concatenate(labels),
+            mismatches,
+            sum(bool(each.hidden or each.label) for each in rounded),
+            first,
+            rounded,
+            outputs=prod(self.lowered.graph.nodes[-1].shape),
+            span=max(high - low, 0),
+            classes=self.lowered.graph.classifies,
+        )
 
     def sample(self, network: Network, rng: np.random.Generator, frames: int) -> Array:
         shape = (frames, *network.input_shape)
@@ -131,13 +161,12 @@ class QonnxSource:
         """Checks that all hold in a frame only if rounding is all that sets the two apart."""
         values = trial.x.astype(np.float32, copy=False)
         for node in self.lowered.graph.nodes:
-            values = node(values)
-            if found := trial.exact_sums(node):
-                tap, (exact, bound) = self.lowered.taps[node], found
+            given, values = values, node(values)
+            if (tap := self.lowered.taps.get(node)) and tap.units:
+                exact, bound = Product.of(node).exact(given, tap.units)
                 strays = ~(np.abs(values.astype(np.float64) - exact) <= bound)
-                yield Check(
-                    tap.layer, *(to_hardware(v, tap.order) for v in (values, exact, strays))
-                )
+                theirs, ours, wrong = (to_hardware(v, tap.order) for v in (values, exact, strays))
+                yield Check(tap.layer, theirs, ours, wrong)
                 values = exact
             yield from trial.at(node, values)
         yield from trial.at_end(values)
@@ -152,6 +181,24 @@ class QonnxSource:
         ]
         windows = max(self.lowered.network.sizes) // 4  # mostly held as bytes
         return max(1, _BATCH_VALUES // max(*sizes, windows))
+
+
+def _of_kind(checks: list[Check], kind: Kind) -> Check:
+    """The check of that kind. With an argmax in hardware the label stands for the scores."""
+    return next(check for check in checks if check.kind in (kind, "label"))
+
+
+def _rounded(checks: list[Check], rows: Ints, start: int) -> Iterator[Rounded]:
+    """What rounding has changed in each of `rows`."""
+    scores, label = _of_kind(checks, "scores"), _of_kind(checks, "label")
+    greatest = np.abs(scores.expected.astype(np.float64) - scores.actual).argmax(axis=1)
+    hidden = [(check.layer, _wrong_frames([check])) for check in checks if check.kind == "hidden"]
+    for row in rows.tolist():
+        yield Rounded(
+            scores.difference(row, start + row, greatest[row]),
+            next((layer for layer, changed in hidden if changed[row]), None),
+            label.difference(row, start + row) if label.wrong[row, 0] else None,
+        )
 
 
 def _wrong_frames(checks: list[Check]) -> Array:

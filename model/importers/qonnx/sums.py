@@ -1,4 +1,4 @@
-"""A float `MatMul`, `Gemm` or `Conv` as integer sums, and how far its rounding can stray."""
+"""A float `MatMul`, `Gemm` or `Conv` as integer sums."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import numpy as np
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step, run_steps
+from popcheck.model.importers.qonnx.exact import SLACK, Units
 from popcheck.model.importers.qonnx.graph import Node
 from popcheck.model.layers import MatVec
 
-ROUNDOFF = 2.0**-24  # of one float32 operation, relative to its result
-_SLACK = 8 * ROUNDOFF  # how far the few operations that scale an integer may move it
 _WEIGHT_BITS = 16
 _TABLE_VALUES = 2**22
+_ZERO_STEP = 2.0**-26  # far finer than float32 sees, yet float64 adds multiples of it exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,8 @@ class Grid:
         with np.errstate(all="ignore"):
             real = run_steps(steps, np.repeat(ints, channels, axis=1)).astype(np.float64)
             scale = (real[-1] - real[0]) / (dtype.hi - dtype.lo)
-            zero = dtype.lo - real[0] / scale
-            allowed = _SLACK * np.abs(real).max(axis=0)
+            zero = np.rint((dtype.lo - real[0] / scale) / _ZERO_STEP) * _ZERO_STEP
+            allowed = SLACK * np.abs(real).max(axis=0)
             # A whole zero point is recovered exactly, since padding must be that integer.
             whole = np.rint(zero)
             far = np.abs(ints - whole).argmax(axis=0)
@@ -48,7 +48,7 @@ class Grid:
 
     def integer_for(self, value: Array) -> Ints:
         ints = np.rint(self.zero + value / self.scale)
-        if np.any(np.abs(self.scale * (ints - self.zero) - value) > _SLACK * abs(value)):
+        if np.any(np.abs(self.scale * (ints - self.zero) - value) > SLACK * abs(value)):
             raise InputError(
                 f"pads with {value[0]:g}, which no integer of its input stands for; use a whole "
                 "zero point, put a quantizer right before it, or remove the padding"
@@ -76,25 +76,12 @@ class Sums:
         steps = [Step("float64"), Step("sub", shift), Step("mul", scale), Step("float32")]
         return [*steps, Step("add", self.bias)] if self.bias.any() else steps
 
-    def exact(self, frames: Ints) -> tuple[Array, Array]:
-        """The source's sums without their rounding errors, and a bound on those errors.
-
-        In any order, with or without fused multiply-adds, n float32 operations move a sum by at
-        most n * u / (1 - n * u) of the sum of its terms' magnitudes, where u is `ROUNDOFF`.
-        """
-        layer, grid = self.layer, self.grid
-        rows = frames.reshape(-1, layer.in_len)
-        real = run_steps(self.steps, layer.sums(rows))
-        weights = np.abs(layer.weights * self.scale[:, None])
-        stray = (weights @ np.resize(grid.error / np.abs(grid.scale), layer.in_len)) * 2
-        terms = rows - np.resize(grid.zero, layer.in_len)
-        size = np.abs(terms, out=terms) @ weights.T + np.abs(self.bias)
-        # Beside the terms: the bias, Gemm's two factors, and the rounding of the exact sum itself.
-        spent = (layer.in_len + 5) * ROUNDOFF + 2 * _SLACK
-        bound = spent / (1 - spent) * (size + stray) + stray if spent < 0.5 else 0 * size
-        if self.binary:  # then only a sum that outgrows float32's 24 bits is ever rounded
-            bound[size < self.scale / ROUNDOFF] = 0
-        return real.reshape(len(frames), -1), bound.reshape(len(frames), -1)
+    def units(self, channels: Ints, step: Array) -> Units:
+        """`channels` is the hardware's column for each of the source's, and `step` its weights'."""
+        scale, zero = (part[channels % len(part)] for part in (self.grid.scale, self.grid.zero))
+        unit, dtype = float(np.abs(scale).min()), self.layer.in_type
+        reach = np.abs(scale) * np.maximum(np.abs(dtype.lo - zero), np.abs(dtype.hi - zero))
+        return Units(unit, np.rint(scale / unit), zero, reach, step, self.binary)
 
 
 def integer_weights(node: Node) -> tuple[Array, Array]:
@@ -126,7 +113,7 @@ def integer_weights(node: Node) -> tuple[Array, Array]:
     for scale, bits in candidates():
         with np.errstate(all="ignore"):
             ints = np.rint(real / scale[:, None])
-            exact = np.all(np.abs(ints * scale[:, None] - real) <= _SLACK / 2 * np.abs(real))
+            exact = np.all(np.abs(ints * scale[:, None] - real) <= SLACK / 2 * np.abs(real))
         if exact and np.abs(ints).max() < 2**bits:
             return ints, scale
     raise InputError(
@@ -142,7 +129,7 @@ def sums_of(
     unit = np.abs(grid.scale).min()
     ratio = np.rint(grid.scale / unit)
     ints = ints * np.resize(ratio, ints.shape[1])
-    uneven = np.any(np.abs(ratio * unit - grid.scale) > _SLACK * np.abs(grid.scale))
+    uneven = np.any(np.abs(ratio * unit - grid.scale) > SLACK * np.abs(grid.scale))
     if uneven or np.abs(ints).max() >= 2**_WEIGHT_BITS:
         raise InputError(
             "adds up channels that have different scales; give its input one scale for the tensor"

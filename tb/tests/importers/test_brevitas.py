@@ -19,6 +19,7 @@ from brevitas.quant import (
 )
 from torch import nn
 
+import popcheck
 from popcheck.model.errors import InputError
 from popcheck.model.importers import load_model
 from popcheck.model.nn.brevitas import BrevitasSource, import_brevitas
@@ -148,6 +149,53 @@ def test_a_one_bit_relu_which_brevitas_exports_as_a_sign_is_caught():
     export, itself = (source.compare(model.network, X) for source in model.sources)
 
     assert (export.mismatches, itself.first.layer) == (0, "layer0")
+    with pytest.raises(popcheck.SourceMismatchError, match="differs from brevitas"):
+        popcheck.predict(model, X)
+
+
+@pytest.mark.parametrize("which", [None, "weight", "bias"])
+def test_a_slightly_wrong_export_of_a_wide_layer_is_a_mismatch(which):
+    torch.manual_seed(0)
+    x = np.random.default_rng(0).uniform(-1, 1, (20, 2304)).astype(np.float32)
+    module = nn.Sequential(qnn.QuantIdentity(), qnn.QuantLinear(2304, 4))
+    module(torch.from_numpy(x))
+    lowered = import_brevitas(module.eval(), x).sources[0].lowered
+    if which == "weight":
+        small = module[1].weight[0].abs().argsort()[:4]
+        module[1].weight.data[0, small] += module[1].quant_weight().scale.item()
+    elif which == "bias":
+        module[1].bias.data += 1e-5
+
+    agreement = BrevitasSource(lowered, module).compare(lowered.network, x)
+
+    assert (agreement.mismatches, agreement.ties) == (len(x) * bool(which), 0)
+
+
+class Ending(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "other"),
+    [
+        (lambda x: x.argmax(1), lambda x: x.argmin(1)),
+        (lambda x: x.topk(2, largest=False), lambda x: x.topk(2)),
+        (lambda x: x.softmax(1).argmax(1), lambda x: x.softmax(1).argmin(1)),
+        (torch.sigmoid, lambda x: x.softmax(1)),
+    ],
+)
+def test_the_modules_own_label_and_output_are_compared(function, other):
+    module = build(binarized).append(Ending(function)).eval()
+    model = import_brevitas(module, X)
+    assert model.sources[1].compare(model.network, X).mismatches == 0
+
+    module[-1] = Ending(other)
+    assert BrevitasSource(model.sources[0].lowered, module).compare(model.network, X).mismatches
 
 
 def test_data_may_have_its_channels_last():

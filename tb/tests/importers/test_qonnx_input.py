@@ -119,9 +119,6 @@ UNSUPPORTED = {
     "bit width": lambda c: quant(c, bits=2.5),
     "leaves float32": lambda c: c.then("Cast", to=onnx.TensorProto.INT8),
     "must come last": lambda c: c.then("Flatten").then("Softmax").then("Neg"),
-    "first of the greatest": lambda c: c.then("Flatten").then(
-        "ArgMax", axis=1, select_last_index=1
-    ),
     "of all scores": lambda c: c.then("Softmax", axis=1),
     "pad with zeros": lambda c: conv(c).then("Pad", c.constant([0] * 8, np.int64), mode="edge"),
     "follows a Pad": lambda c: pad(c).then("MatMul", np.ones((5, 1))),

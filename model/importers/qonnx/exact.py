@@ -1,0 +1,105 @@
+"""A source's product without its rounding errors, and a bound on those errors.
+
+The inputs, weights, bias and operator are the source's own. The importer only proposes the `Units`
+to count them in, and a value that is not a whole number of those is never excused. So no mistake
+of the importer's can appear on both sides of a comparison.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from popcheck.model.datatypes import Array
+from popcheck.model.importers.qonnx.graph import Node
+
+ROUNDOFF = 2.0**-24  # of one float32 operation, relative to its result
+SLACK = 8 * ROUNDOFF  # how far the few operations that scale an integer may move it
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """An input is `unit * ratio * (n - zero)` and a weight `step * m`, for whole n and m."""
+
+    unit: float
+    ratio: Array  # this and the next two broadcast against a frame of the source's
+    zero: Array
+    reach: Array  # the greatest magnitude of an input
+    step: Array  # for each output channel
+    binary: bool  # a claim that float32 rounds no sum below 2 ** 24 steps
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """`factor * operator(x, weights) + bias`. The weights have their output channel first."""
+
+    operator: Callable[[Array, Array], Array]
+    weights: Array
+    bias: Array  # float32, and broadcasts against the result
+    factor: float = 1.0
+
+    @classmethod
+    def of(cls, node: Node) -> "Product":
+        weights, bias = node.constant(1), node.constant(2, 0)
+        if node.op == "Conv":
+            return cls(partial(_convolve, node), weights, per_channel(bias, weights))
+        return cls(
+            lambda x, rows: np.tensordot(x, rows, (-1, 1)),
+            weights if node.attribute("transB") else weights.T,
+            bias * np.float32(node.attribute("beta", 1)),
+            node.attribute("alpha", 1.0),
+        )
+
+    def exact(self, x: Array, units: Units) -> tuple[Array, Array]:
+        """The sums, rounded only once they are whole, and how far float32's can lie from them.
+
+        In any order, with or without fused multiply-adds, n float32 operations move a sum by at
+        most n * u / (1 - n * u) of the sum of its terms' magnitudes, where u is `ROUNDOFF`. The
+        bound is negative where `units` do not hold.
+        """
+        real = self.weights.astype(np.float64)
+        step = units.step.reshape(-1, *[1] * (real.ndim - 1))
+        weights = np.rint(real / step)
+        whole = np.all(np.abs(weights * step - real) <= SLACK / 2 * np.abs(real))
+        terms = (np.rint(x / (units.unit * units.ratio) + units.zero) - units.zero) * units.ratio
+        stray = np.abs(terms * units.unit - x)
+        near = stray <= 3 * SLACK * np.maximum(units.reach, np.abs(x))
+
+        scale = per_channel(units.step * units.unit * self.factor, real)
+        sums = (self.operator(terms, weights) * scale).astype(np.float32) + self.bias
+        # Beside the terms: the bias, Gemm's two factors, and the rounding of the exact sum itself.
+        spent = (real[0].size + 5) * ROUNDOFF + 2 * SLACK
+        sizes = np.abs(terms) + stray * (2 / spent / units.unit)
+        size = self.operator(sizes, np.abs(weights)) * np.abs(scale) + np.abs(self.bias)
+        bound = size * (spent / (1 - spent) if spent < 0.5 else 0)
+        if units.binary:
+            bound[size < np.abs(scale) / ROUNDOFF] = 0
+        bound[~(whole & near.reshape(len(x), -1).all(axis=1))] = -1
+        return sums, bound
+
+
+def per_channel(values: Array, weights: Array) -> Array:
+    """One value for each output channel, shaped to broadcast against the product's result."""
+    return values.reshape(-1, *[1] * (weights.ndim - 2))
+
+
+def _convolve(node: Node, x: Array, weights: Array) -> Array:
+    """ONNX's `Conv` as specified. onnxruntime has none in float64."""
+    kernel, out = np.array(weights.shape[2:]), np.array(node.shape[1:])
+    stride, dilation = (
+        np.array(node.attribute(name, [1] * len(kernel))) for name in ("strides", "dilations")
+    )
+    padding = np.maximum((out - 1) * stride + (kernel - 1) * dilation + 1 - x.shape[2:], 0)
+    before = {
+        "SAME_UPPER": padding // 2,
+        "SAME_LOWER": padding - padding // 2,
+        "VALID": 0 * padding,
+    }.get(node.attribute("auto_pad"), node.attribute("pads", 0 * padding)[: len(kernel)])
+    maps = np.pad(np.moveaxis(x, 1, -1), [(0, 0), *zip(before, padding, strict=True), (0, 0)])
+    sums = np.zeros((len(x), *out, len(weights)))
+    for tap in np.ndindex(*kernel):
+        first = dilation * tap
+        seen = maps[:, *map(slice, first, first + (out - 1) * stride + 1, stride)]
+        sums += np.tensordot(seen, weights[:, :, *tap], (-1, 1))
+    return np.moveaxis(sums, -1, 1)
