@@ -45,7 +45,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--workers": {"type": int, "metavar": "N", "help": "processes (one for each core)"},
     "--out": {"metavar": "DIR", "help": "where files go (popcheck_out/COMMAND)"},
     "--target": {"type": str.lower, "choices": ("xc7", "xcup", "ecp5", "ice40")},
-    "--verify": {"action": "store_true", "help": "simulate the netlist too; --data implies it"},
+    "--verify": {"action": "store_true", "help": "refuse a netlist that cannot be simulated"},
+    "--no-verify": {
+        "action": "store_false",
+        "dest": "verify",
+        "help": "check neither RTL nor netlist, unless --data is given",
+    },
     "--no-route": {"action": "store_false", "dest": "route", "help": "stop at the area"},
     "--no-hard-blocks": {"action": "store_false", "dest": "hard_blocks", "help": "no BRAM or DSP"},
     "--luts": {"type": int, "metavar": "N", "help": "the most that a chunk may take"},
@@ -89,15 +94,15 @@ _COMMANDS = {
     "predict": ("run the reference model alone", f"model --data! {_READING} --out"),
     "build": ("write a relocatable RTL folder", f"model --data {_READING} {_HARDWARE} --out"),
     "synth": (
-        "area, clock rate and a bitstream from open tools",
-        f"model --target! --data --rtl {_READING} {_HARDWARE} --verify --no-route "
-        "--no-hard-blocks --accept-ties --seed --sim --out",
+        "verify, then give area, clock rate and a bitstream from open tools",
+        f"model --target! --data --rtl {_READING} {_HARDWARE} --verify --no-verify --no-route "
+        f"--no-hard-blocks --accept-ties {_BENCH}",
     ),
     "minimise": ("rebuild truth tables from the fewest LUTs", "model --lut-inputs --out"),
     "split": (
         "cut a network into chunks that each fit a LUT budget",
-        f"model --luts! --target! --data {_READING} --target-cycles --no-route --accept-ties "
-        "--sim --out",
+        f"model --luts! --target! --data {_READING} --target-cycles --no-route --no-hard-blocks "
+        f"--accept-ties {_BENCH}",
     ),
     "benchmark": ("time the bench beside its peers", "folder --growth"),
     "train": ("train a network from a configuration", "config --data! --seed --out"),

@@ -94,7 +94,7 @@ def _verify(model: object) -> Work:
 
 
 def _synth(network: Network, out: Path) -> Work:
-    return partial(popcheck.synth, network, target="xc7", target_cycles=64, out=out)
+    return partial(popcheck.synth, network, target="xc7", target_cycles=64, verify=False, out=out)
 
 
 _JOBS: dict[str, Callable[[int, Path], Work]] = {
@@ -108,8 +108,8 @@ _JOBS: dict[str, Callable[[int, Path], Work]] = {
     "`verify` 180,000 weights, not built": lambda n, _: _verify(_matrices(n)),
     "`verify` 900 tables, not built": lambda n, _: _verify(_tables(n)),
     "`verify` the CNN, not built": lambda n, at: _verify(_graph(n, at)),
-    "`synth` 7,000 weights": lambda n, at: _synth(_matrices(n, 56), at),
-    "`synth` 300 tables": lambda n, at: _synth(_tables(n, 200), at),
+    "`synth --no-verify` 7,000 weights": lambda n, at: _synth(_matrices(n, 56), at),
+    "`synth --no-verify` 300 tables": lambda n, at: _synth(_tables(n, 200), at),
     "write the reports on 50,000 frames": _reports,
 }
 

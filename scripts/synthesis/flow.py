@@ -3,12 +3,12 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from popcheck.model.errors import InputError
+from popcheck.model.files import reading
 from popcheck.rtl.generate.folder import source_files
 from popcheck.scripts import tools
 from popcheck.scripts.synthesis.area import Area, Netlist
@@ -38,46 +38,76 @@ class Routed:
     version: str
 
 
-def _run(command: Sequence[str | Path], work: Path, log: str, env: Mapping[str, str]) -> str | None:
-    """The tool's first error, or None if it succeeded."""
-    with started(command, work, work / log, {**os.environ, **env}) as process:
+def _run(
+    command: Sequence[str | Path], log: Path, env: Mapping[str, str], cwd: Path | None = None
+) -> str | None:
+    """The tool's first error, or None if it succeeded. It runs beside its log, or in `cwd`."""
+    with started(command, cwd or log.parent, log, {**os.environ, **env}) as process:
         if not process.wait():
             return None
-    text = (work / log).read_text(errors="replace")
+    text = log.read_text(errors="replace")
     found = re.search(r"^.* error: .*", text, re.M) or re.search(r"^.*ERROR:.*", text, re.M)
     return found[0] if found else text[-500:]
 
 
+def _yosys(arguments: Sequence[str | Path], work: Path, cwd: Path) -> None:
+    # Yosys gives ABC its temporary files' paths unquoted, so they must hold no space.
+    command = [tools.install("yosys").program, *arguments]
+    if error := _run(command, work / "yosys.log", {"TMPDIR": "."}, cwd):
+        raise InputError(f"Yosys stopped: {error}; change the RTL there, or run `popcheck doctor`")
+
+
 def yosys(script: Sequence[str], work: Path) -> None:
     (work / "script.ys").write_text("\n".join(script) + "\n")
-    if error := _run([tools.install("yosys").program, "-s", "script.ys"], work, "yosys.log", {}):
-        raise InputError(f"Yosys stopped: {error}; `popcheck verify` checks the same design")
+    _yosys(["-s", "script.ys"], work, work)
+
+
+def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
+    """Read the folder where it lies, as the bench does. Returns the script that loads the design.
+
+    So an include or a memory image is the file that was verified, whatever its name or place.
+    """
+    names, script = source_files(rtl), ["read_rtlil design.il"]
+    boxes = ["LUT6", "SB_LUT4"]
+    (work / "cells.sv").write_text(VENDOR_LUTS.read_text())  # the family's own then replace these
+    # read_slang would make a module of each instance that is kept whole, and Yosys would then map
+    # each of hundreds apart. read_verilog makes one for each set of parameters.
+    for name in names:
+        with reading(rtl / name, "Verilog"):
+            text = (rtl / name).read_bytes()
+        if _stands_alone(text):
+            (work / "kept.sv").write_bytes(text)
+            boxes.append(_KEPT_WHOLE)
+            script.append("read_verilog -sv -overwrite kept.sv")
+    slang = [
+        # As in the bench, a macro outlives its file, and an include is sought in the folder first.
+        f"--top {top} --single-unit --incdir-first -I .",
+        # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
+        "--no-implicit-memories --unroll-limit 100000000",
+        *(f"--blackboxed-module {name}" for name in boxes),
+    ]
+    # A Yosys script cannot quote a path for slang, but slang's own list of files can.
+    quoted = (re.sub(r'(["\\$])', r"\\\1", name) for name in [str(work / "cells.sv"), *names])
+    (work / "files.f").write_text("".join(f'"{name}"\n' for name in quoted))
+    _yosys(
+        ["-f", " ".join(["slang", *slang, "-f"]), work / "files.f", "-o", work / "design.il"],
+        work,
+        rtl,
+    )
+    return script
+
+
+def _stands_alone(text: bytes) -> bool:
+    """Whether this is the module kept whole and nothing else, with no macro or pragma in it."""
+    code = re.sub(rb"`default_nettype \w+|//(?!.*translate_o).*", b"", text).decode("latin-1")
+    modules = re.findall(r"\bmodule\s+(\w+)", code)
+    return modules == [_KEPT_WHOLE] and not re.search("`|::|[$]readmem|translate_o", code)
 
 
 def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool) -> Netlist:
     """Leaves `netlist.v`, `netlist.json` and `yosys.log` in `work`."""
-    # Copies with plain names keep users' paths out of the script.
-    sources = {name: f"source{at}.sv" for at, name in enumerate(source_files(rtl))}
-    for name, copy in sources.items():
-        shutil.copyfile(rtl / name, work / copy)
-    for path in rtl.iterdir():
-        if path.suffix in (".hex", ".svh", ".vh"):
-            shutil.copyfile(path, work / path.name)
-    # read_slang would make a module of each instance that is kept whole, and Yosys would then map
-    # each of hundreds apart. read_verilog makes one for each set of parameters.
-    kept = sources.get(f"{_KEPT_WHOLE}.sv")
-    boxes = [f"--blackboxed-module {name}" for name in (_KEPT_WHOLE, "LUT6", "SB_LUT4")]
-    (work / "cells.sv").write_text(VENDOR_LUTS.read_text())  # the family's own then replace these
-    # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
-    slang = [
-        "read_slang --no-implicit-memories --unroll-limit 100000000 --top",
-        top,
-        *boxes,
-        "cells.sv",
-    ]
     script = [
-        " ".join([*slang, *sources.values()]),
-        *([f"read_verilog -sv -overwrite {kept}"] if kept else []),
+        *_elaborate(rtl, top, work),
         # Some builds have ABC prove its own mapping, which on adder trees may never end.
         "scratchpad -set abc9.verify 0",
         *([] if hard_blocks else ["setattr -unset rom_style m:*"]),
@@ -132,7 +162,7 @@ def place_and_route(target: Target, device: Device, work: Path, seed: int) -> Ro
     arguments = [*device.arguments, "--json", "netlist.json", option, "routed", "--seed", str(seed)]
     arguments += ["--freq", "100", "--timing-allow-fail", "--report", "timing.json"]
     if error := _run(
-        [*router.command(f"nextpnr_{target.name}"), *arguments], work, "nextpnr.log", router.env
+        [*router.command(f"nextpnr_{target.name}"), *arguments], work / "nextpnr.log", router.env
     ):
         log = (work / "nextpnr.log").read_text(errors="replace")
         for name, used, there in re.findall(r"(\w+):\s+(\d+)/\s*(\d+)", log):
@@ -141,7 +171,7 @@ def place_and_route(target: Target, device: Device, work: Path, seed: int) -> Ro
                     f"needs {int(used):,} {name} sites, and the {device.name} has {int(there):,}"
                 )
         raise DoesNotFit(f"{error}; {_WAYS_OUT['LUTs']}")
-    if error := _run([*router.command(packer), "routed", bitstream], work, "pack.log", router.env):
+    if error := _run([*router.command(packer), "routed", bitstream], work / "pack.log", router.env):
         raise InputError(f"{packer} stopped: {error}")
     clocks = json.loads((work / "timing.json").read_text())["fmax"].values()
     fmax = min(clock["achieved"] for clock in clocks)

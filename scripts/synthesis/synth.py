@@ -1,77 +1,75 @@
-"""`synth`: from a model to area, clock rate, a bitstream and a netlist that can be verified."""
+"""`synth`: verify the RTL, synthesise it, verify the netlist, and only then make a bitstream."""
 
 import json
 import re
 import tempfile
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.model.layers import Lut
 from popcheck.model.network import Network
+from popcheck.model.sources import Model
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.folder import MANIFEST, Recipe, streamed_weights_file
+from popcheck.rtl.generate.folder import read_recipe
 from popcheck.rtl.generate.tables import FAMILIES
-from popcheck.scripts import tools
-from popcheck.scripts.build import build, open_build
-from popcheck.scripts.inputs import Choices, Hardware, Reading, only, read_inputs, refuse_hardware
+from popcheck.scripts import text_report, tools
+from popcheck.scripts.build import build
+from popcheck.scripts.inputs import (
+    Choices,
+    Hardware,
+    Reading,
+    design_from,
+    only,
+    read_inputs,
+    refuse_hardware,
+)
 from popcheck.scripts.report import Report
 from popcheck.scripts.synthesis import flow
-from popcheck.scripts.synthesis.area import Area, Graph, area_of
+from popcheck.scripts.synthesis.area import Graph, area_of
+from popcheck.scripts.synthesis.folders import discard, unchanged, write_netlist
+from popcheck.scripts.synthesis.result import Synthesis
 from popcheck.scripts.synthesis.targets import Target, find_target
-from popcheck.scripts.text_report import table
-from popcheck.scripts.verify import verify as verify_rtl
+from popcheck.scripts.verify import verify as verify_folder
+from popcheck.tb.runs import Mode
 
 ROUTED_PORT_BITS = 64
 _RESULTS = ("report.json", "yosys.log", "nextpnr.log", "bitstream.bit", "bitstream.bin")
 
 
+class Checking(TypedDict, total=False):
+    """Options that go to `verify` as they are."""
+
+    stall: float
+    sim: str
+    mode: Mode
+    waves: bool
+    workers: int | None
+    accept_ties: int | str | None
+    progress: bool
+
+
+class Options(Choices, Checking, total=False):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
-class Synthesis:
-    """`report.json` from `synth`. The counts are Yosys's."""
+class Checked:
+    """A design as far as it got before routing. Its netlist and logs are still in `work`."""
 
-    passed: bool
-    model: str
-    target: str
-    luts: int
-    ffs: int
-    brams: int
-    dsps: int
-    cells: dict[str, int]
-    logic_depth: int
-    layers: dict[str, Area]
-    cycles_per_frame: int
-    tools: dict[str, str]
-    device: str | None = None
-    fmax_mhz: float | None = None
-    frames_per_second: float | None = None
-    bitstream: str | None = None
-    problem: str | None = None  # why it did not pass
-    netlist_verified_frames: int | None = None
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
-        total = Area(self.luts, self.ffs, self.brams, self.dsps, self.cells)
-        areas = (self.layers | {"total": total}).items()
-        rows = [[name, f"{a.luts:,}", f"{a.ffs:,}", a.brams, a.dsps] for name, a in areas]
-        lines = [table([["unit", "LUTs", "FFs", "BRAMs", "DSPs"], *rows]), ""]
-        lines.append(f"{self.target}, by Yosys {self.tools['yosys']}: {self.logic_depth} LUTs deep")
-        if self.fmax_mhz:
-            lines.append(
-                f"{self.device}: {self.fmax_mhz} MHz, {self.frames_per_second:,.0f} frames "
-                f"a second at {self.cycles_per_frame:,} cycles each"
-            )
-        if self.netlist_verified_frames:
-            lines.append(f"the netlist equals the model on {self.netlist_verified_frames:,} frames")
-        return "\n".join([*lines, *([f"FAILED: {self.model}: {self.problem}"] * (not self.passed))])
+    result: Synthesis
+    folder: OutFolder
+    work: Path
+    design: Design | None = None
+    report: Report | None = None  # on the RTL
 
 
+@command
 def synth(
     model: object,
     data: DataLike | None = None,
@@ -79,61 +77,136 @@ def synth(
     target: str,
     out: Path | str,
     rtl: Path | str | None = None,
-    verify: bool = False,
+    verify: bool | None = None,
     hard_blocks: bool = True,
     route: bool = True,
     seed: int = 1,
-    sim: str = "verilator",
-    **choices: Unpack[Choices],
+    **options: Unpack[Options],
 ) -> Synthesis:
     """Synthesise a fresh build, kept in `out/rtl`, or the folder `rtl` as it stands.
 
-    With `verify`, or with `data`, the netlist in `out/netlist` then runs in the bench.
+    The RTL is verified first, and then the netlist if its cells can be simulated. `verify=True`
+    refuses a netlist that cannot be. `verify=False` skips both checks, unless `data` is given.
     """
+    with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
+        checked = check(
+            model,
+            data,
+            Path(work),
+            target=target,
+            out=Path(out),
+            rtl=rtl,
+            verify=verify,
+            hard_blocks=hard_blocks,
+            route=route,
+            seed=seed,
+            **options,
+        )
+        return hand_on(checked, route, seed)
+
+
+def clear_results(out: Path) -> None:
+    """Nothing that an earlier run handed on may outlive a run that fails or dies."""
+    OutFolder(out).clear(_RESULTS)
+    discard(out / "netlist")
+    discard(out / "rtl_check")
+
+
+def check(
+    model: object,
+    data: DataLike | None,
+    work: Path,
+    *,
+    target: str,
+    out: Path,
+    route: bool,
+    seed: int,
+    rtl: Path | str | None = None,
+    verify: bool | None = None,
+    hard_blocks: bool = True,
+    **options: Unpack[Options],
+) -> Checked:
+    """All of `synth` but routing and the report. It stops at the first check that fails."""
     family, folder = find_target(target), OutFolder(out)
-    folder.clear(_RESULTS)
-    route = route and bool(family.devices)
-    loaded = read_inputs(model, data, **choices).model
-    hardware = only(Hardware, choices)
+    clear_results(out)
+    bench: dict[str, Any] = {k: v for k, v in options.items() if k in Checking.__annotations__}
+    choices = cast(Choices, {k: v for k, v in options.items() if k not in bench})
+    loaded, place = _model_and_rtl(model, data, rtl, out, family, route, choices)
+    recipe = read_recipe(place)
+    if recipe.options.primitives not in (None, family.primitives):
+        raise InputError(f"--primitives {recipe.options.primitives} does not suit {family.name}")
+    bench |= {"seed": seed, **only(Reading, choices)}
+    result = Synthesis(
+        True, loaded.name, family.name, tools={"yosys": tools.install("yosys").version}
+    )
+    report, skipping = None, verify is False and data is None
+    with unchanged(place):
+        if not skipping:
+            report = verify_folder(model, data, rtl=place, out=out / "rtl_check", **bench)
+            result = _with_rtl_verdict(result, report)
+            if not result:
+                return Checked(result, folder, work)
+        design = design_from(loaded, recipe)
+        graph = Graph(flow.synthesise(place, recipe.options.top, family, work, hard_blocks), family)
+    result = replace(
+        result,
+        **asdict(area_of(graph.kinds.values(), family)),
+        logic_depth=graph.depth(),
+        layers=graph.by_unit([unit.name for unit in design.units]),
+        cycles_per_frame=design.cycles,
+    )
+    hollow = [kind for kind in result.cells if re.fullmatch(family.hollow, kind)]
+    why = f"the open model of {' and '.join(hollow)} has no behaviour"
+    if hollow and verify:
+        raise InputError(
+            f"--verify: {why}, so this netlist cannot be simulated; synthesise with "
+            "--no-hard-blocks or for ice40, or leave out --verify to check the RTL alone"
+        )
+    netlist = out / "netlist"
+    write_netlist(place, design, family, hollow, work, netlist)
+    if skipping:
+        result = replace(result, skipped=dict.fromkeys(("RTL", "netlist"), "--no-verify was given"))
+    elif hollow:
+        result = replace(result, skipped={"netlist": f"{why} (--no-hard-blocks keeps it out)"})
+    else:
+        pins = verify_folder(model, data, rtl=netlist, out=netlist, **bench)
+        result = _with_netlist_verdict(result, pins)
+    return Checked(result, folder, work, design, report)
+
+
+def hand_on(checked: Checked, route: bool, seed: int) -> Synthesis:
+    """Route a design that passed, and write the results."""
+    result, family, work = checked.result, find_target(checked.result.target), checked.work
+    files: dict[str, bytes | str] = {}
+    if route and family.devices and result and checked.design:
+        result, files = _routed(result, checked.design, family, work, seed)
+    files |= {log.name: log.read_bytes() for log in work.glob("*.log") if log.name in _RESULTS}
+    checked.folder.write(files | {"report.json": json.dumps(asdict(result), indent=2) + "\n"})
+    return result
+
+
+def _model_and_rtl(
+    model: object,
+    data: DataLike | None,
+    rtl: Path | str | None,
+    out: Path,
+    family: Target,
+    route: bool,
+    choices: Choices,
+) -> tuple[Model, Path]:
     if rtl is not None:
         refuse_hardware(choices)
-    if route and not hardware.get("port_bits"):
+        if (recipe := read_recipe(Path(rtl))).netlist:
+            raise InputError(f"{rtl}: holds a netlist; give a folder that `popcheck build` wrote")
+        choices = choices | {"input_type": choices.get("input_type") or recipe.input_type}
+        return read_inputs(model, data, **choices).model, Path(rtl)
+    loaded, hardware = read_inputs(model, data, **choices).model, only(Hardware, choices)
+    if route and family.devices and not hardware.get("port_bits"):
         hardware["port_bits"] = ROUTED_PORT_BITS
     if not hardware.get("primitives") and _fits_cells(loaded.network, family):
         hardware["primitives"] = family.primitives
-    built = open_build(model, rtl) if rtl else build(loaded, out=folder.path / "rtl", **hardware)
-    design, top = built.design, built.design.options.top
-    if design.options.primitives not in (None, family.primitives):
-        raise InputError(f"--primitives {design.options.primitives} does not suit {family.name}")
-    with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
-        work = Path(name)
-        graph = Graph(flow.synthesise(built.folder, top, family, work, hard_blocks), family)
-        area = area_of(graph.kinds.values(), family)
-        result = Synthesis(
-            True,
-            loaded.name,
-            family.name,
-            **asdict(area),
-            logic_depth=graph.depth(),
-            layers=graph.by_unit([unit.name for unit in design.units]),
-            cycles_per_frame=design.cycles,
-            tools={"yosys": tools.install("yosys").version},
-        )
-        hollow = [kind for kind in area.cells if re.fullmatch(family.hollow, kind)]
-        _write_netlist(
-            built.folder, design, built.recipe, family, hollow, work, folder.path / "netlist"
-        )
-        files: dict[str, bytes | str] = {}
-        if verify or data is not None:
-            place, reading = folder.path / "netlist", only(Reading, choices)
-            result = _with_verdict(
-                result, verify_rtl(model, data, rtl=place, out=place, sim=sim, **reading)
-            )
-        if route and result.passed:
-            result, files = _routed(result, area, design, family, work, seed)
-        files |= {log.name: log.read_bytes() for log in work.glob("*.log") if log.name in _RESULTS}
-    folder.write(files | {"report.json": json.dumps(asdict(result), indent=2) + "\n"})
-    return result
+    # `verify` compares the sources, on the user's data and with the user's waiver.
+    return loaded, build(replace(loaded, sources=()), out=out / "rtl", **hardware).folder
 
 
 def _fits_cells(network: Network, target: Target) -> bool:
@@ -146,37 +219,38 @@ def _fits_cells(network: Network, target: Target) -> bool:
     return bool(widths and target.primitives and max(widths) <= FAMILIES[target.primitives][2])
 
 
-def _write_netlist(
-    rtl: Path,
-    design: Design,
-    recipe: Recipe,
-    target: Target,
-    hollow: list[str],
-    work: Path,
-    out: Path,
-) -> None:
-    """A folder for `verify --rtl`."""
-    files: dict[str, bytes | str] = {**flow.cell_models(target)}
-    files |= {"netlist.v": (work / "netlist.v").read_bytes(), "files.f": "cells.v\nnetlist.v\n"}
-    for index in design.feeds:
-        name = streamed_weights_file(design.layers[index].name)
-        files[name] = (rtl / name).read_bytes()
-    recipe = replace(recipe, netlist=True, hollow_cells=tuple(hollow))
-    folder = OutFolder(out)
-    folder.remove(folder.written())
-    folder.write(files | {MANIFEST: recipe.to_json()})
+def verdict_words(report: Report) -> str:
+    """The verdict of `verify`, with its waivers and holes, after PASSED or FAILED and the name."""
+    return text_report.verdict(report).partition(f": {report.model}: ")[2]
 
 
-def _with_verdict(result: Synthesis, report: Report) -> Synthesis:
-    if report.passed:
-        return replace(result, netlist_verified_frames=report.frames)
-    return replace(result, passed=False, problem=f"in the netlist, {report.first_failure}")
+def _failed(result: Synthesis, report: Report, where: str) -> Synthesis:
+    failure = json.loads(report.to_json())["first_failure"]
+    problem = where + verdict_words(report)
+    return replace(
+        result, passed=False, problem=problem, first_failure=failure, replay=report.replay
+    )
+
+
+def _with_rtl_verdict(result: Synthesis, report: Report) -> Synthesis:
+    result = replace(result, warnings=report.warnings)
+    if not report:
+        return _failed(result, report, "before synthesis, ")
+    return replace(result, rtl_verified_frames=report.frames, shown=[verdict_words(report)])
+
+
+def _with_netlist_verdict(result: Synthesis, report: Report) -> Synthesis:
+    if not report:
+        return _failed(result, report, "in the netlist, ")
+    shown = f"the netlist equals the model on {report.frames:,} frames, seen at its pins only"
+    return replace(result, netlist_verified_frames=report.frames, shown=[*result.shown, shown])
 
 
 def _routed(
-    result: Synthesis, area: Area, design: Design, target: Target, work: Path, seed: int
+    result: Synthesis, design: Design, target: Target, work: Path, seed: int
 ) -> tuple[Synthesis, dict[str, bytes | str]]:
     pins = sum(bits for _, bits, _ in verilog.top_ports(design))
+    area = area_of(Counter(result.cells).elements(), target)
     try:
         routed = flow.place_and_route(target, flow.smallest_device(target, area, pins), work, seed)
     except flow.DoesNotFit as error:

@@ -81,17 +81,17 @@ def test_chunks_fit_the_budget_and_run_one_after_another(sim, tmp_path):
     result = popcheck.split(binary_network(), luts=30, target="xc7", out=tmp_path, sim=sim)
     assert result.passed and [chunk.stage for chunk in result.chunks] == [0, 0, 1]
     assert max(chunk.luts for chunk in result.chunks) <= 30
+    assert str(result).count("the netlist equals the model on 64 frames") == 3
 
 
 @pytest.mark.slow
 def test_chunks_in_the_wrong_order_fail(sim, tmp_path, monkeypatch):
-    first, last = binary_network().layers
+    first = binary_network().layers[0]
     halves = [Network((splitting.keep_rows(first, rows),)) for rows in np.split(np.arange(40), 2)]
-    monkeypatch.setattr(splitting, "_cut", lambda *_: [halves[::-1], [Network((last,))]])
-    result = popcheck.split(
-        binary_network(), luts=999, target="ice40", route=False, out=tmp_path, sim=sim
-    )
+    monkeypatch.setattr(splitting, "_cut", lambda *_: [halves[::-1]])
+    result = popcheck.split(Network((first,)), luts=999, target="ice40", out=tmp_path, sim=sim)
     assert not result.passed and "together they differ" in result.problem
+    assert not list(tmp_path.glob("*/bitstream.*"))
 
 
 def test_a_budget_that_nothing_fits_is_refused(tmp_path):
@@ -112,7 +112,7 @@ def test_every_block_ram_mode_passes_the_bench_and_takes_one_block(sim, tmp_path
             Lut(wiring, tables, block.address_bits, BINARY, BINARY, memory_width=block.data_bits)
         )
     for block, layer in zip(blocks, layers, strict=True):
-        cells = popcheck.synth(Network((layer,)), target="xcup", out=tmp_path / block.name).cells
+        cells = popcheck.synth(Network((layer,)), target="xcup", out=tmp_path, verify=False).cells
         memories = {kind: count for kind, count in cells.items() if kind.startswith("RAM")}
         assert memories == {f"RAMB{block.name[4:6]}E2": 1}, block.name
     chain = []

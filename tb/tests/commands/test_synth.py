@@ -38,12 +38,12 @@ def test_the_netlist_passes_and_a_corrupted_one_fails(sim, tmp_path, target):
         out=tmp_path,
         folding=FOLDING,
         port_bits=8,
-        verify=True,
         route=False,
         sim=sim,
         limit=40,
     )
-    assert result.passed and result.netlist_verified_frames == 40
+    assert result.passed and result.rtl_verified_frames == result.netlist_verified_frames == 40
+    assert not result.skipped and "pins only" in str(result)
     assert sum(area.luts for area in result.layers.values()) == result.luts
     assert result.layers["layer0"].luts > result.layers["layer1"].luts > 0
 
@@ -72,13 +72,19 @@ def test_a_bitstream(tmp_path):
 def test_the_mvtu_stays_small(tmp_path):
     network = Network((random_matvec(RNG, 64, 1024, out_type=None),))
     folding = {"MVAU_0": {"PE": 32, "SIMD": 32, "mem_mode": "external"}}
-    assert popcheck.synth(network, target="xc7", out=tmp_path, folding=folding).luts <= 1295
+    result = popcheck.synth(network, target="xc7", out=tmp_path, folding=folding, verify=False)
+    assert result.luts <= 1295
 
 
-def test_a_netlist_with_hollow_block_ram_is_refused_not_passed(tmp_path):
+def test_a_netlist_with_hollow_block_ram_is_named_as_skipped_or_else_refused(sim, tmp_path):
+    options = {"target": "xc7", "out": tmp_path, "sim": sim, "limit": 8}
+    result = popcheck.synth(in_block_ram(9, 4), **options)
+    assert result and (result.rtl_verified_frames, result.netlist_verified_frames) == (8, None)
+    assert "the netlist was not verified, as the open model of RAMB18E1" in str(result)
+    assert list(json.loads((tmp_path / "report.json").read_text())["skipped"]) == ["netlist"]
     with pytest.raises(InputError, match="RAMB18E1 has no behaviour"):
-        popcheck.synth(in_block_ram(9, 4), target="xc7", out=tmp_path, verify=True)
-    assert not (tmp_path / "report.json").exists()
+        popcheck.synth(in_block_ram(9, 4), verify=True, **options)
+    assert not (tmp_path / "report.json").exists() and not (tmp_path / "netlist").exists()
 
 
 def test_lut_memory_counts_as_luts_and_an_unknown_cell_is_not_free():
@@ -107,7 +113,8 @@ def test_a_design_that_does_not_fit_fails(tmp_path):
     wide = Network(
         (random_matvec(RNG, 1, 26, in_type=DataType.of(8), out_type=None, weight_type=BINARY),)
     )
-    result = popcheck.synth(wide, target="ice40", out=tmp_path, target_cycles=1, port_bits=208)
+    options = {"target_cycles": 1, "port_bits": 208, "verify": False}
+    result = popcheck.synth(wide, target="ice40", out=tmp_path, **options)
     assert not result.passed and "pins" in result.problem
 
 
