@@ -1,5 +1,5 @@
 // What one PE adds in a cycle, as dot + carry. XNOR lanes go to the compressor tree. That is slow
-// to simulate, so defining POPCHECK_PLAIN_SUM swaps in a plain sum with the same timing.
+// to simulate, so defining POPCHECK_PLAIN_SUM swaps in popcheck_tree_sum, which equals it.
 // Latency PIPELINE cycles. Bit i of `load` loads register i.
 `default_nettype none
 
@@ -22,15 +22,11 @@ module popcheck_lanes #(
   output logic [DOT_W-1:0]         dot,
   output logic                     carry
 );
-  // The choice lies outside the `ifdef, so that a simulation with the plain sum checks it too.
   if (XNOR && SIMD >= 5) begin : gen_tree
 `ifdef POPCHECK_PLAIN_SUM
-    popcheck_dot #(
-      .SIMD(SIMD), .XNOR(1), .IN_W(1), .WEIGHT_W(1), .DOT_W(DOT_W), .PIPELINE(PIPELINE)
-    ) stand_in (
-      .clk, .load, .inputs, .weights, .dot
+    popcheck_tree_sum #(.LANES(SIMD), .SHARE(SHARE), .COUNT_W(DOT_W), .PIPELINE(PIPELINE)) tree (
+      .clk, .load, .inputs, .weights, .count(dot), .carry
     );
-    assign carry = 1'b0;
 `else
     popcheck_tree #(.LANES(SIMD), .SHARE(SHARE), .COUNT_W(DOT_W), .PIPELINE(PIPELINE)) tree (
       .clk, .load, .inputs, .weights, .count(dot), .carry

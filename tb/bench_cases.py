@@ -1,5 +1,6 @@
 """The cocotb test that performs a job's runs. `popcheck.tb.jobs` starts it."""
 
+import os
 import pickle
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,10 @@ async def every_run_equals_the_model(dut: Any) -> None:
         kind = Lockstep if run.mode == "lockstep" else Burst
         sampler = kind(dut[f"station{run.station}"], stations[run.station])
 
-        def progress(frames: int, index: int = index) -> None:
-            done[index] = frames
+        def progress(cycles: int, index: int = index) -> None:
+            done[index] = cycles
+            if os.getppid() != int(str(cocotb.plusargs["popcheck_parent"])):
+                os._exit(1)  # it was killed before it could stop us
 
         outcomes.append(await perform(run, stations[run.station], sampler, progress))
         if run.fail_fast and outcomes[-1].failure:

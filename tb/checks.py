@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from popcheck.model.datatypes import Bools, Ints
-from popcheck.rtl.generate.streams import Beats, Stream, to_ints
+from popcheck.rtl.generate.streams import Beats, to_ints
+from popcheck.tb.stations import Link
 from popcheck.tb.trace import (
     LAST,
     READY,
@@ -66,10 +67,10 @@ def _beat(trace: LinkTrace, row: int) -> str:
 
 
 def payload(
-    trace: LinkTrace, stream: Stream, expected: Beats, done: int, check: str, tlast: bool
+    trace: LinkTrace, link: Link, expected: Beats, done: int, check: str, tlast: bool
 ) -> Failure | None:
     """Every beat on offer must be the next of `expected`, which follow `done` earlier beats."""
-    rows = np.flatnonzero(trace.offered)
+    rows, stream = np.flatnonzero(trace.offered), link.stream
     taken = trace.flags[rows] & READY != 0
     beats = np.arange(len(rows)) if taken.all() else np.cumsum(taken) - taken
     known = int(np.searchsorted(beats, len(expected)))
@@ -83,7 +84,9 @@ def payload(
         found.append(failure("surplus_beat", known, 0, "no beat", _beat(trace, int(rows[known]))))
     got, want = trace.data.take(rows[:known], axis=0), expected.take(beats[:known], axis=0)
     wrong = got ^ want
+    stray = None
     if wrong.any():  # perhaps only in padding
+        stray = _first(np.count_nonzero(wrong, axis=1) > 0) if link.zero_padding else None
         wrong &= stream.mask.take((done + beats[:known]) % stream.vector_beats, axis=0)
     if wrong.any():
         at = int(wrong.any(axis=1).argmax())
@@ -91,6 +94,9 @@ def payload(
         lane = ((bits & -bits).bit_length() - 1) // stream.dtype.bits
         values = stream.values(np.stack([want[at], got[at]]))[:, lane].tolist()
         found.append(failure(check, at, lane, *values))
+    if stray is not None:
+        words = [f"{word:#x}" for word in to_ints(np.stack([want[stray], got[stray]]))]
+        found.append(replace(failure("padding", stray, 0, *words), channel=None))
     if tlast:
         ends = (done + beats + 1) % stream.beats == 0
         if (bad := _first(ends != (trace.flags[rows] & LAST != 0))) is not None:

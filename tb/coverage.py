@@ -9,7 +9,7 @@ import numpy as np
 from popcheck.model.datatypes import Bools, Ints
 from popcheck.model.layers import Lut, MatVec, Threshold
 from popcheck.rtl.generate.streams import Beats
-from popcheck.tb.directed import extreme_inputs, nearest_sums
+from popcheck.tb.directed import beat_ends, nearest_sums, row_ends
 from popcheck.tb.stations import Station
 from popcheck.tb.trace import VALID, LinkTrace, PeTrace
 
@@ -19,8 +19,10 @@ VALUE_GROUPS = (
     "above a threshold",
     "accumulator extremes",
     "table addresses",
+    "beat extremes",
 )
 STALLS, RESETS, BUFFERS = "stalls by fold position", "resets by phase", "buffers full and empty"
+REFUSAL = "input refused when full"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +31,28 @@ class Bins:
     hit: Bools
 
     @property
-    def full(self) -> bool:
-        return bool(np.all(self.hit[self.reachable]))
+    def holes(self) -> int:
+        return int(np.count_nonzero(self.reachable & ~self.hit))
 
 
 Coverage = dict[tuple[str, str], Bins]  # by group and layer
 
 
-def totals(coverages: Iterable[Coverage]) -> dict[str, dict[str, int]]:
-    counts: dict[str, dict[str, int]] = {}
+def merged(coverages: Iterable[Coverage]) -> Coverage:
+    """A bin is hit if any run hit it."""
+    whole: Coverage = {}
     for coverage in coverages:
-        for (group, _), bins in coverage.items():
-            count = counts.setdefault(group, {"hit": 0, "reachable": 0})
-            count["hit"] += int(np.count_nonzero(bins.hit & bins.reachable))
-            count["reachable"] += int(np.count_nonzero(bins.reachable))
+        for key, bins in coverage.items():
+            whole[key] = Bins(bins.reachable, bins.hit | whole.get(key, bins).hit)
+    return whole
+
+
+def totals(coverage: Coverage) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {}
+    for (group, _), bins in coverage.items():
+        count = counts.setdefault(group, {"hit": 0, "reachable": 0})
+        count["hit"] += int(np.count_nonzero(bins.hit & bins.reachable))
+        count["reachable"] += int(np.count_nonzero(bins.reachable))
     return counts
 
 
@@ -54,7 +64,7 @@ class Observer:
 
     def __init__(self, station: Station, groups: Sequence[str]) -> None:
         self.station, self.layer, self._groups = station, station.network.layers[0], groups
-        self.name = station.links[-1].name
+        self.name = station.name or station.links[-1].name
         self.bins: Coverage = {}
         steps = self.layer.threshold if isinstance(self.layer, MatVec) else self.layer
         self._threshold = steps if isinstance(steps, Threshold) else None
@@ -62,6 +72,7 @@ class Observer:
         for link in station.links:
             if link.name.endswith(("_fifo", "_skid")):
                 self._add(BUFFERS, np.ones(2, bool), link.name)
+        self._add(REFUSAL, np.ones(1, bool))
         self._add(
             RESETS,
             np.array([True, True, bool(self._folds), bool(self._folds) and self._folds[0][1] > 1]),
@@ -90,9 +101,13 @@ class Observer:
             self._add(VALUE_GROUPS[1], at_least == values)
             self._add(VALUE_GROUPS[2], most[:, None] > values)
         if isinstance(layer, MatVec):
-            self._extremes = layer.sums(extreme_inputs(layer))
-            self._extremes = np.array([self._extremes[0].min(), self._extremes[1].max()])
+            least, most = row_ends(layer)
+            self._extremes = least.min(), most.max()
             self._add(VALUE_GROUPS[3], np.ones(2, bool))
+        for probe in self.station.probes:
+            least, most = beat_ends(probe.layer, probe.fold.simd)
+            self._beat_extremes = least.min(), most.max()
+            self._add(VALUE_GROUPS[5], np.ones(2, bool))
         if isinstance(layer, Lut):
             # An address is out of reach if it differs in two bits that one wire drives.
             addresses = np.arange(2**layer.address_bits)
@@ -109,13 +124,17 @@ class Observer:
         self._ends: Ints = np.zeros((0, self._folds[0][2] if self._folds else 0), np.int8)
 
     def covered(self, group: str) -> bool:
-        return all(bins.full for (name, _), bins in self.bins.items() if name == group)
+        return not any(bins.holes for (name, _), bins in self.bins.items() if name == group)
 
     def before_reset(self) -> None:
         if RESETS in self._groups:
             self._hit(RESETS)[int(self._stalled)] = True
             for sf, nf, _ in self._folds[:1]:
                 self._hit(RESETS)[2 + (self._fired % (sf * nf) >= sf)] = True
+
+    def see_full(self) -> None:
+        """Call when the output is blocked and nothing more goes in."""
+        self._hit(REFUSAL)[0] = True
 
     def see(self, links: Sequence[LinkTrace], probes: Sequence[PeTrace]) -> None:
         self._stalled = bool(links[-1].waiting[-1])
@@ -147,6 +166,10 @@ class Observer:
             self._hit(STALLS)[(np.flatnonzero(gaps) + self._fired) % (sf * nf)] = True
             self._last_fire = trace.cycle[-1]
         if VALUE_GROUPS[0] in self._groups:
+            if not (hit := self._hit(VALUE_GROUPS[5])).all():
+                first_rows = (np.arange(len(trace.dots)) + self._fired) // sf % nf * pe
+                dots = trace.dots[first_rows[:, None] + np.arange(pe) < self.layer.out_len]
+                hit |= [np.any(dots == extreme) for extreme in self._beat_extremes]
             ends = np.concatenate([self._ends, trace.totals[(sf - 1 - self._fired) % sf :: sf]])
             ends, self._ends = np.split(ends, [len(ends) // nf * nf])
             self._see_values(ends.reshape(-1, nf * pe)[:, : self.layer.out_len])

@@ -1,38 +1,50 @@
 """Inputs for one layer that reach what data seldom does.
 
 They are every table address, and the nearest reachable sum on each side of every threshold. A
-change to one entry or threshold that alters the layer's function must show on one of them.
+change to one entry or threshold that alters the layer's function must show on one of them. The
+extreme sums, of whole rows and of single beats, and the values near each power of two, show a
+datapath that is too narrow.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints, from_bits
-from popcheck.model.layers import Layer, Lut, MatVec, Threshold
-from popcheck.tb.stimulus import random_frames
+from popcheck.model.layers import Argmax, Layer, Lut, MatVec, Threshold
+from popcheck.rtl.generate.folding import Fold
+from popcheck.tb.stimulus import near_powers_of_two, random_frames
 
 _RANDOM_VALUES = 2**14
 _BATCH_VALUES = 2**20
+_POWER_ROWS = 4  # that are driven to each power of two
+_MOST_WINNERS = 1024  # positions at which an argmax's greatest value is put
 
 
 @dataclass(frozen=True, eq=False)
 class DirectedFrames:
     layer: Layer
     seed: int
+    fold: Fold = field(default_factory=Fold)  # of a matrix
 
     def __iter__(self) -> Iterator[Ints]:
-        layer, rng = self.layer, np.random.default_rng(self.seed)
-        yield (frames := random_frames(layer.in_type, layer.in_len, self._random, rng))
+        layer, kind, rng = self.layer, self.layer.in_type, np.random.default_rng(self.seed)
+        yield (frames := random_frames(kind, layer.in_len, self._random, rng))
         if isinstance(layer, Lut):
             yield from every_address(layer, rng)
         elif isinstance(layer, Threshold):
             sides = np.concatenate([layer.values.T.astype(np.int64) - 1, layer.values.T])
-            yield np.clip(sides, layer.in_type.lo, layer.in_type.hi).astype(layer.in_type.storage)
+            yield np.clip(sides, kind.lo, kind.hi).astype(kind.storage)
+            powers = near_powers_of_two(kind.lo, kind.hi).astype(kind.storage)
+            yield np.repeat(powers[:, None], layer.in_len, axis=1)
         elif isinstance(layer, MatVec):
-            yield extreme_inputs(layer)
+            yield extreme_inputs(layer, self.fold)
+            yield from sums_near_powers_of_two(layer, rng)
             yield from threshold_sides(layer, rng, layer.sums(frames))
+        elif isinstance(layer, Argmax):
+            winners = rng.permutation(layer.in_len)[:_MOST_WINNERS, None] == np.arange(layer.in_len)
+            yield np.where(winners, kind.hi, kind.lo).astype(kind.storage)
 
     @property
     def _random(self) -> int:
@@ -76,20 +88,49 @@ def every_address(layer: Lut, rng: np.random.Generator) -> Iterator[Ints]:
             yield from_bits(bits, layer.in_type)
 
 
-def extreme_inputs(layer: MatVec) -> Ints:
-    """The inputs that give the least and the greatest sum of any row."""
-    kind, (least, most) = layer.in_type, _row_ends(layer)
-    rows = layer.weights[[least.argmin(), most.argmax()]].astype(np.int64) * [[-1], [1]]
-    return np.where(rows > 0, kind.hi, kind.lo).astype(kind.storage)
+def extreme_inputs(layer: MatVec, fold: Fold) -> Ints:
+    """The inputs that give each PE its least and its greatest sum, of a row and of a beat."""
+    kind, pe, inputs = layer.in_type, fold.pe, []
+    for side, sign in enumerate((-1, 1)):
+        rows = set()
+        for ends in (row_ends(layer)[side], beat_ends(layer, fold.simd)[side]):
+            rows |= {first + pe * int(np.argmax(sign * ends[first::pe])) for first in range(pe)}
+        inputs.append(np.where(np.sign(layer.weights[sorted(rows)]) == sign, kind.hi, kind.lo))
+    return np.concatenate(inputs).astype(kind.storage)
 
 
-def _row_ends(layer: MatVec) -> tuple[Array, Array]:
-    """Each row's least and greatest sum."""
+def beat_ends(layer: MatVec, simd: int) -> tuple[Array, Array]:
+    """The least and the greatest that each row can add in one beat of `simd` columns."""
     if layer.xnor:
-        return np.zeros(layer.out_len, np.int64), np.full(layer.out_len, layer.in_len)
-    up, down = (np.clip(layer.weights, *ends).sum(1, np.int64) for ends in ((0, None), (None, 0)))
-    lo, hi = layer.in_type.lo, layer.in_type.hi
-    return up * lo + down * hi, up * hi + down * lo
+        return np.zeros(layer.out_len, np.int64), np.full(layer.out_len, simd)
+    starts, lo, hi = np.arange(0, layer.in_len, simd), layer.in_type.lo, layer.in_type.hi
+    up, down = (
+        np.add.reduceat(np.clip(layer.weights, *ends), starts, axis=1, dtype=np.int64)
+        for ends in ((0, None), (None, 0))
+    )
+    return (up * lo + down * hi).min(axis=1), (up * hi + down * lo).max(axis=1)
+
+
+def row_ends(layer: MatVec) -> tuple[Array, Array]:
+    """Each row's least and greatest sum."""
+    return beat_ends(layer, layer.in_len)
+
+
+def sums_near_powers_of_two(layer: MatVec, rng: np.random.Generator) -> Iterator[Ints]:
+    """For the rows that reach furthest, the nearest sums on each side of every power of two."""
+    least, most = row_ends(layer)
+    for row in np.argsort(least - most, kind="stable")[:_POWER_ROWS].tolist():
+        powers = 1 << np.arange(layer.sum_type.bits)
+        sums = np.unique(np.clip([*-powers, 0, *powers], least[row], most[row]))
+        yield _inputs(
+            layer, row, _steps(layer, row, least[row], sums, rng.permutation(layer.in_len))
+        )
+
+
+def _inputs(layer: MatVec, row: int, steps: Array) -> Ints:
+    kind = layer.in_type
+    far = steps * kind.step
+    return np.asarray(np.where(layer.weights[row] < 0, kind.hi - far, kind.lo + far), kind.storage)
 
 
 def _steps(layer: MatVec, row: int, least: int, values: Array, order: Array) -> Array:
@@ -116,7 +157,7 @@ def nearest_sums(layer: MatVec | Threshold) -> tuple[Array, Array, Array]:
         values, lo, hi = layer.values.astype(np.int64), layer.in_type.lo, layer.in_type.hi
         return np.clip(values - 1, lo, hi), np.clip(values, lo, hi), np.full(layer.in_len, hi)
     assert layer.threshold
-    values, (least, most) = layer.threshold.values.astype(np.int64), _row_ends(layer)
+    values, (least, most) = layer.threshold.values.astype(np.int64), row_ends(layer)
     unit = 1 if layer.xnor else layer.in_type.step
     # That is all there is to it in rows whose weights are -1, 0 or 1.
     reached = least[:, None] - (least[:, None] - values) // unit * unit
@@ -137,14 +178,12 @@ def threshold_sides(
     """
     if not layer.threshold:
         return
-    kind, pending, size, (least, most) = layer.in_type, [], 0, _row_ends(layer)
+    kind, pending, size, (least, most) = layer.in_type, [], 0, row_ends(layer)
     for row, values in enumerate(layer.threshold.values):
         steps = _steps(layer, row, least[row], np.unique(values), rng.permutation(layer.in_len))
         if seen is not None and seen[:, row].max() <= min(values[-1], most[row] - 1):
             steps = np.vstack([steps, np.full(layer.in_len, kind.steps)])
-        steps *= kind.step
-        inputs = np.where(layer.weights[row] < 0, kind.hi - steps, kind.lo + steps)
-        pending.append(inputs.astype(kind.storage))
+        pending.append(_inputs(layer, row, steps))
         if (size := size + steps.size) >= _BATCH_VALUES:
             yield np.concatenate(pending)
             pending, size = [], 0

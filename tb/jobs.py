@@ -3,36 +3,29 @@
 import os
 import pickle
 import re
-import subprocess
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from popcheck.tb.runs import Outcome, Run
+from popcheck.tb.costs import cycle_cost, likely_cycles
+from popcheck.tb.drivers import Run
+from popcheck.tb.processes import has_ended
+from popcheck.tb.runs import Outcome
 from popcheck.tb.simulator import Build, launch
 from popcheck.tb.stations import Station
 from popcheck.tb.trace import Failure
 
 Progress = Callable[[float], None]  # told the share of the work that is done
-_WORTH_A_PROCESS = 200_000  # in units of `_cost`: what starting one takes
-_LOCKSTEP_COST = 30
-_SILENT_SECONDS = 600  # without a frame, after which a simulator counts as hung
+_WORTH_A_PROCESS = 200_000  # microseconds: what starting one takes
+_SILENT_SECONDS = 600  # without a block of cycles, after which a simulator counts as hung
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _cost(run: Run, station: Station) -> float:
-    """Roughly, in microseconds."""
-    lanes = sum(probe.fold.pe * (8 + probe.fold.simd / 8) for probe in station.probes)
-    per_cycle = 0.1 + lanes / 2000 + sum(20 + link.bits / 4 for link in station.links) / 2000
-    frames = len(run.frames) / 4 if run.until else len(run.frames)
-    return frames * station.cycles * (per_cycle + _LOCKSTEP_COST * (run.mode == "lockstep"))
 
 
 def perform_all(
@@ -48,14 +41,14 @@ def perform_all(
 
     Process n works in `work / str(n)`. A run's outcome does not depend on how many there are.
     """
-    costs = np.array([_cost(run, stations[run.station]) for run in runs])
-    slow = 1 if built.simulator.name == "verilator" else 1000
-    count = min(workers or cores(), len(runs), 1 + int(slow * costs.sum() // _WORTH_A_PROCESS))
+    cycles = np.array([likely_cycles(run, stations[run.station]) for run in runs])
+    simulator = built.simulator.name
+    costs = cycles * [cycle_cost(stations[run.station], simulator, run.mode) for run in runs]
+    count = min(workers or cores(), len(runs), 1 + int(costs.sum() // _WORTH_A_PROCESS))
     shares: list[list[int]] = [[] for _ in range(count)]
     for index in np.argsort(-costs, kind="stable").tolist():
         min(shares, key=lambda share: costs[share].sum()).append(index)
     shares = [sorted(share) for share in shares]
-    frames = np.array([max(len(run.frames), 1) for run in runs])
     with ExitStack() as stack:
         processes, counters = [], []
         for number, share in enumerate(shares):
@@ -65,18 +58,16 @@ def perform_all(
             np.save(folder / "progress.npy", np.zeros(len(share), np.int64))
             counters.append(np.load(folder / "progress.npy", mmap_mode="r"))
             plusargs = [f"+popcheck_job={folder}", f"+popcheck_transfer={folder / 'transfer'}"]
+            plusargs.append(f"+popcheck_parent={os.getpid()}")
             job = launch(built, "popcheck.tb.bench_cases", folder, rtl, runs[0].seed[0], plusargs)
             processes.append(stack.enter_context(job))
-        order, seen, heard = np.concatenate(shares), -1.0, time.monotonic()
+        order, seen, heard = np.concatenate(shares), -1, time.monotonic()
         for process in processes:
-            while process.poll() is None and time.monotonic() - heard < _SILENT_SECONDS:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.02)
-                done = float(np.concatenate(counters) / frames[order] @ costs[order] / costs.sum())
-                if done != seen:
-                    seen, heard = done, time.monotonic()
+            while not has_ended(process) and time.monotonic() - heard < _SILENT_SECONDS:
+                if (done := np.concatenate(counters)).sum() != seen:
+                    seen, heard = done.sum(), time.monotonic()
                     if progress:
-                        progress(min(done, 1.0))
+                        progress(np.minimum(done / cycles[order], 1) @ costs[order] / costs.sum())
     outcomes: dict[int, Outcome] = {}
     for number, (share, process) in enumerate(zip(shares, processes, strict=True)):
         found = _outcomes(work / str(number), len(share), process.returncode)

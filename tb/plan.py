@@ -7,16 +7,26 @@ from pathlib import Path
 import numpy as np
 
 from popcheck.model.datatypes import Ints
+from popcheck.rtl.generate.folding import Fold
 from popcheck.rtl.generate.streams import ceil_div
-from popcheck.tb.coverage import BUFFERS, RESETS, STALLS, VALUE_GROUPS
+from popcheck.tb.costs import cycle_cost
+from popcheck.tb.coverage import BUFFERS, REFUSAL, RESETS, STALLS, VALUE_GROUPS
 from popcheck.tb.directed import DirectedFrames
-from popcheck.tb.runs import Mode, Run
+from popcheck.tb.drivers import Mode, Run
+from popcheck.tb.simulator import SimName
 from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import RandomFrames, StoredFrames
 
 _SHARD_CYCLES = 2**18  # of the data run; the cut does not depend on the number of cores
 _TIMING_FRAMES = 10
-_STEERED_CYCLES = 2**22  # a run that is steered to coverage gives up after about this many
+_LONG_FRAMES = 2**17 + 64  # so that a counter of 17 bits wraps, and some frames follow
+_SHORT_PAUSE, _LONG_PAUSE = 2**12 + 64, 2**16 + 64  # cycles
+# Microseconds of work, as `cycle_cost` reckons them.
+_WHOLE_LONG_RUN = 4e6  # the most that is spent to reach `_LONG_FRAMES`
+_LONG_RUN = 7e5  # what is spent where that is not enough
+_PAUSE = 4e4
+_FILL = 1e7  # only a buffer that is very deep, or never full, takes it all
+_LEAST_FILL_CYCLES, _MOST_FILL_BITS = 2**15, 2**28
 
 
 def data_runs(run: Run, top: Station, frames: Ints, work: Path) -> list[Run]:
@@ -33,68 +43,108 @@ def data_runs(run: Run, top: Station, frames: Ints, work: Path) -> list[Run]:
     return [replace(run, frames=part, first_frame=part.start, outputs=outputs) for part in parts]
 
 
-def _random(station: Station, count: int, seed: int) -> RandomFrames:
-    return RandomFrames(station.links[0].stream.dtype, station.links[0].stream.size, count, seed)
+def _random(station: Station, count: int, seed: int, batch: int = 2**14) -> RandomFrames:
+    stream = station.links[0].stream
+    return RandomFrames(stream.dtype, stream.size, count, seed, batch)
 
 
 def _cuts(station: Station, span: int, count: int, seed: int) -> tuple[int, ...]:
-    spans = np.resize([span // 2, 2 * span, span], count) + 2
-    return tuple(
-        (station.reset_cycles + 4 + np.random.default_rng(seed).integers(1, spans)).tolist()
+    """Every fourth is as likely to be short as long, to land in a long frame's first steps."""
+    rng, spans = (
+        np.random.default_rng(seed),
+        np.resize([span // 2, 2 * span, span, span], count) + 2,
     )
+    cuts = rng.integers(1, spans)
+    cuts[3::4] = spans[3::4] ** rng.random(len(cuts[3::4]))
+    return tuple((station.reset_cycles + 4 + cuts).tolist())
 
 
 def protocol_runs(top: Station, mode: Mode, seed: int) -> list[Run]:
     # Enough frames for the rate to settle, and more where they are cheap.
     count = int(np.clip(4000 // top.cycles, _TIMING_FRAMES, 64))
-    many, span = (
-        Run("", 0, _random(top, count, seed), (), mode),
-        min(top.latency, 3 * top.cycles + 16),
-    )
-    few = replace(many, frames=_random(top, max(3, count // 4), seed))
-    flood = _random(top, 64 + 8 * len(top.links), seed)
-    shuffled = replace(many, name="changing weights", source_stall=0.2, shuffle=top.shuffle)
+    many, span = Run("", 0, _random(top, count, seed), mode=mode), 3 * top.cycles + 16
+    few, span = replace(many, frames=_random(top, max(3, count // 4), seed)), min(top.latency, span)
+    cuts = _cuts(top, span, max(4, count // 4), seed)
     return [
         replace(many, name="latency", frames=_random(top, 1, seed)),
         replace(many, name="full rate"),
         replace(many, name="back-pressure", sink_stall=0.7, burst=span),
         replace(few, name="slow source", source_stall=0.9, burst=4),
         replace(few, name="patient sink", patient=True),
-        replace(
-            few,
-            name="reset in mid-frame",
-            sink_stall=0.5,
-            burst=span,
-            cuts=_cuts(top, span, 4, seed),
-        ),
-        Run("full buffers", 0, flood, (), hold=3 * top.latency, cover=(BUFFERS,), until=BUFFERS),
-        *[shuffled] * bool(top.shuffle),
+        replace(few, name="reset in mid-frame", sink_stall=0.5, burst=span, cuts=cuts),
+        *_changing_weights("changing weights", 0, top, seed),
     ]
 
 
-def layer_runs(stations: Sequence[Station], seed: int) -> list[Run]:
+def _changing_weights(name: str, number: int, station: Station, seed: int) -> list[Run]:
+    if not station.shuffle:
+        return []
+    frames = _random(station, int(np.clip(2**14 // station.cycles, _TIMING_FRAMES, 256)), seed)
+    return [Run(name, number, frames, source_stall=0.2, shuffle=station.shuffle)]
+
+
+def endurance_runs(
+    top: Station, simulator: SimName, data_frames: int, sliced: bool, seed: int
+) -> list[Run]:
+    """For faults that need time. If the layers are `sliced`, deep buffers are left to slices."""
+    cost = cycle_cost(top, simulator)
+    pause = _LONG_PAUSE if _LONG_PAUSE * cost <= _PAUSE else _SHORT_PAUSE
+    # Each source stops between two frames, early in one, and just before the end of one.
+    lengths = [top.links[0].stream.beats, *(len(port.beats) for port in top.weights)]
+    stops = [sorted({n, 2 * n + 1, 3 * n - 1}) for n in lengths]
+    # They take turns, so that each stalls while the others do not.
+    turns = [
+        tuple(tuple(each) if other == port else () for other, each in enumerate(stops))
+        for port in range(len(stops))
+    ]
+    stalls = Run("long stalls", 0, _random(top, 4, seed), pause=pause + 2 * top.cycles)
+    whole = _WHOLE_LONG_RUN / cost / top.cycles
+    wanted = [count for count in (_LONG_FRAMES, data_frames) if _LONG_FRAMES <= count <= whole]
+    frames = max(wanted, default=int(np.clip(_LONG_RUN / cost / top.cycles, 2, _LONG_FRAMES)))
+    long = Run("long run", 0, _random(top, frames, seed + 1), source_stall=0.05, sink_stall=0.05)
+    return [
+        replace(fill_run("full buffers", 0, top, simulator, seed, brief=sliced), pause=pause),
+        *(replace(stalls, stops=turn) for turn in turns),
+        # Other people's RTL may be far slower than its station's `cycles`.
+        replace(long, most_cycles=int(2 * _WHOLE_LONG_RUN / cost)),
+    ]
+
+
+def fill_run(
+    name: str, number: int, station: Station, simulator: SimName, seed: int, brief: bool = False
+) -> Run:
+    """Fill the station, however much it holds. Reset it when it is full, then fill and drain it."""
+    work = (_LONG_RUN if brief else _FILL) / cycle_cost(station, simulator)
+    bits = sum(link.stream.beats * 64 * link.stream.words for link in station.links)
+    frames = min(max(work, _LEAST_FILL_CYCLES) / station.cycles, _MOST_FILL_BITS / bits)
+    flood = _random(station, 2 * max(int(frames), 64 + 8 * len(station.links)), seed)
+    cuts = (station.reset_cycles + 4 + 2 * station.latency,)
+    return Run(name, number, flood, cuts=cuts, fill=True, cover=(BUFFERS, REFUSAL))
+
+
+def layer_runs(stations: Sequence[Station], simulator: SimName, seed: int) -> list[Run]:
     """For each layer that can be driven on its own. These always go in bursts."""
     runs = []
     for number, station in enumerate(stations):
         if len(station.network.layers) > 1 or (number == 0 and len(stations) > 1):
             continue
-        name, frames = station.links[-1].name, DirectedFrames(station.network.layers[0], seed)
-        runs.append(
-            Run(f"directed {name}", number, frames, (), "burst", 0.1, 0.1, cover=VALUE_GROUPS)
-        )
-        span = 2 * station.cycles + 8
-        runs.append(
-            Run(
-                f"stalls and resets {name}",
-                number,
-                _random(station, int(np.clip(_STEERED_CYCLES // span, 8, 512)), seed),
-                (),
-                source_stall=0.5,
-                sink_stall=0.6,
-                burst=span,
-                cuts=_cuts(station, 2 * span, 64, seed),
-                cover=(STALLS, RESETS),
-                until=STALLS,
-            )
-        )
+        name, (into, out) = station.links[-1].name, (link.stream for link in station.links)
+        layer, span = station.network.layers[0], 2 * station.cycles + 8
+        fold = Fold(min(out.lanes, layer.out_len), min(into.lanes, layer.in_len))
+        directed = Run(f"directed {name}", number, DirectedFrames(layer, seed, fold))
+        shaken = Run(f"stalls and resets {name}", number, _random(station, 32, seed, 8), dry=True)
+        shaken = replace(shaken, source_stall=0.5, sink_stall=0.6, burst=span)
+        slow = Run(f"slow source {name}", number, _random(station, 3, seed, 1), dry=True)
+        full = fill_run(f"slow sink {name}", number, station, simulator, seed)
+        runs += [
+            replace(directed, source_stall=0.1, sink_stall=0.1, cover=VALUE_GROUPS),
+            replace(shaken, cuts=_cuts(station, 2 * span, 256, seed), cover=(STALLS, RESETS)),
+            replace(slow, source_every=3, cover=(STALLS,)),
+            replace(full, sink_every=span // out.beats + 4, cover=(REFUSAL, STALLS, RESETS)),
+            *(
+                _changing_weights(f"changing weights {name}", number, station, seed)
+                if number
+                else []
+            ),
+        ]
     return runs

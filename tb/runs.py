@@ -1,54 +1,26 @@
 """A run: reset a station, stream frames through it, and check every cycle."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from pathlib import Path
-from typing import Literal, Protocol
 
 import numpy as np
 
 from popcheck.model.datatypes import Ints
-from popcheck.rtl.generate.streams import Beats, ceil_div
-from popcheck.tb.coverage import RESETS, STALLS, Coverage, Observer
+from popcheck.rtl.generate.streams import Beats
+from popcheck.tb.coverage import RESETS, Coverage, Observer
+from popcheck.tb.drivers import Mode as Mode
+from popcheck.tb.drivers import Run, Source
 from popcheck.tb.harness import block_cycles
 from popcheck.tb.samplers import Block, Burst, Trace
 from popcheck.tb.scoreboard import LinkBoard, ProbeBoard
 from popcheck.tb.snapshot import link_snapshot
-from popcheck.tb.stations import Shuffle, Station, Weights
+from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import Pattern, with_random_padding
 from popcheck.tb.trace import Failure, earliest
 
-Mode = Literal["lockstep", "burst"]
-
-
-class Frames(Protocol):
-    def __iter__(self) -> Iterator[Ints]: ...
-
-    def __len__(self) -> int: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    name: str
-    station: int
-    frames: Frames
-    seed: tuple[int, ...]
-    mode: Mode = "burst"
-    source_stall: float = 0.0
-    sink_stall: float = 0.0
-    burst: int = 32  # the longest stretch of a stall pattern
-    patient: bool = False  # the sink waits for valid
-    cuts: tuple[int, ...] = ()  # start over, from a reset, after each of these many cycles
-    hold: int = 0  # cycles at the start in which the sink is never ready
-    cover: tuple[str, ...] = ()  # the groups of bins to fill
-    until: str = ""  # one of those: once it is covered, no more frames are sent
-    first_frame: int = 0
-    outputs: Path | None = None  # an `.npy` that takes the frames read from the pins
-    waves: range = range(0)  # the cycles to dump; the run ends after them
-    shuffle: Shuffle | None = None
-    fail_fast: bool = False  # if it fails, its simulator skips the later runs
+_LEAST_RESETS = 8  # in a run that stops resetting once its bins are full
 
 
 @dataclass
@@ -70,11 +42,11 @@ class Outcome:
 async def perform(
     run: Run, station: Station, sampler: Burst, progress: Callable[[int], None]
 ) -> Outcome:
-    """`progress` is told how many frames have come out."""
+    """`progress` is told how many cycles have passed since the last reset."""
     started = time.perf_counter()
     observer = Observer(station, run.cover) if run.cover else None
     for attempt, cut in enumerate((*run.cuts, None)):
-        if cut and attempt > 1 and observer and observer.covered(RESETS):
+        if cut and attempt >= _LEAST_RESETS and observer and observer.covered(RESETS):
             continue
         outcome = await _Attempt(run, station, sampler, attempt, observer).play(cut, progress)
         if observer and cut:
@@ -98,18 +70,21 @@ class _Attempt:
         self.run, self.station, self.sampler, self.observer = run, station, sampler, observer
         self.rng = np.random.default_rng([*run.seed, attempt])
         *sources, sink = self.rng.spawn(2 + len(station.weights))
-        self.offers = [Pattern(rng, run.source_stall, run.burst) for rng in sources]
-        self.ready, self.patient = Pattern(sink, run.sink_stall, run.burst), run.patient
+        changing = [run.shuffle.weights] if run.shuffle else []
+        self.weights = [*changing, *station.weights[len(changing) :]]
+        streams = [station.links[0].stream, *(port.stream for port in self.weights)]
+        self.sources = [Source(run, at, streams[at].words, rng) for at, rng in enumerate(sources)]
+        self.ready = Pattern(sink, run.sink_stall, run.burst, run.sink_every)
+        self.patient, self.filling = run.patient, run.fill
         names = ["", *["link_data"] * (len(station.links) - 2), "output_data"]
         self.links = [
             LinkBoard(link, name, station.tlast and name == "output_data")
             for link, name in zip(station.links, names, strict=True)
         ]
-        self.probes = [ProbeBoard(p, station.network.repeats(p.depth)) for p in station.probes]
-        self.weights = (run.shuffle.weights,) if run.shuffle else station.weights
-        self.supply = [self.links[0].owed, *(port.beats[:0] for port in self.weights)]
+        probes = () if run.shuffle else station.probes  # other columns make other partial sums
+        self.probes = [ProbeBoard(probe, station.network.repeats(probe.depth)) for probe in probes]
         self.batches = (b for frames in run.frames for b in station.network.batches(frames))
-        self.fed, self.exhausted = 0, False
+        self.fed, self.most_frames, self.exhausted = 0, np.inf, False
         self.received, self.wanted = self.links[-1].owed, self.links[-1].owed
         self.outputs = np.load(run.outputs, mmap_mode="r+") if run.outputs else None
         # A reset in mid-frame is as short as the module allows.
@@ -119,14 +94,19 @@ class _Attempt:
     async def play(self, cut: int | None, progress: Callable[[int], None]) -> Outcome:
         outcome, station = self.outcome, self.station
         await self._block(self.reset_cycles, reset=True)
-        quiet, stuck = 0, None
+        idle, quiet, stuck = 0, 0, None  # cycles without a beat at a port, and those not stalled
         while self._feed() and outcome.cycles < (cut or np.inf) and not self._dumped:
             ports = self.links[0].done + self.links[-1].done
             ahead = (self.fed - outcome.frames) * station.cycles
-            cycles = min(self.longest, max(ahead, 64, quiet), (cut or 2**62) - outcome.cycles)
-            chances = await self._block(cycles)
-            progress(outcome.frames)
-            quiet = quiet + chances if ports == self.links[0].done + self.links[-1].done else 0
+            held = max(self.run.pause, station.latency + 1) - idle if self.filling and idle else 0
+            length = max(ahead, 64, quiet, held, *(source.pausing for source in self.sources))
+            start = outcome.cycles
+            chances = await self._block(min(self.longest, length, (cut or 2**62) - start))
+            progress(outcome.cycles)
+            moved = ports != self.links[0].done + self.links[-1].done
+            idle, quiet = (0, 0) if moved else (idle + outcome.cycles - start, quiet + chances)
+            if self.filling:
+                self._release_if_full(idle)
             if stuck and not quiet:
                 failure = Failure(
                     "valid_waits_on_ready", expected="valid", actual="none until ready"
@@ -143,7 +123,7 @@ class _Attempt:
             end = (
                 outcome.cycles + min(station.latency, 2 * station.cycles + 8 * len(self.links)) + 32
             )
-            end += station.listen
+            end += max(station.listen, self.run.pause)
             while outcome.cycles < end and not outcome.failure and not self._dumped:
                 await self._block(min(self.longest, end - outcome.cycles), draining=True)
         return self._summary()
@@ -156,17 +136,27 @@ class _Attempt:
             and self.outcome.cycles >= self.run.waves.stop
         )
 
+    def _release_if_full(self, idle: int) -> None:
+        first = self.links[0]
+        taken, stopped = first.done // first.link.stream.beats, idle > self.station.latency
+        if stopped and first.waiting and self.observer:
+            self.observer.see_full()
+        done = (stopped and idle >= self.run.pause) or taken >= len(self.run.frames) // 2
+        if done or self.outcome.failure:
+            self.filling, self.most_frames = False, 2 * taken + 2
+
     def _feed(self) -> bool:
         """Keep a block's worth of frames ready. Returns whether anything is still owed."""
-        station, first = self.station, self.links[0]
-        ahead = (self.longest // station.cycles + 8) * first.link.stream.beats
-        if self.run.until and self.observer:
-            ahead = min(ahead, 8 * first.link.stream.beats)
-            if self.run.until == STALLS:
-                # Running dry between batches is what starves a vector's very first step.
-                ahead = int(not len(self.links[-1].owed))
-            self.exhausted |= bool(self.fed) and self.observer.covered(self.run.until)
-        batches, short = [], ahead - len(self.supply[0])
+        run, first = self.run, self.links[0]
+        ahead = (self.longest // self.station.cycles + 8) * first.link.stream.beats
+        if run.fill:
+            ahead = min(ahead, first.done + 2 * first.link.stream.beats)
+        if run.dry:
+            ahead = int(not len(self.links[-1].owed))
+        self.exhausted |= self.fed >= self.most_frames or self.outcome.cycles > run.most_cycles
+        # Only the data's frames are still of use after a failure, for their outputs.
+        self.exhausted |= bool(self.outcome.failure and not run.outputs)
+        batches, short = [], ahead - len(self.sources[0].supply)
         while short > 0 and not self.exhausted:
             if (frames := next(self.batches, None)) is None:
                 self.exhausted = True
@@ -199,29 +189,22 @@ class _Attempt:
             with_random_padding(beats, first.stream.mask, first.bits, self.rng)
             for beats in packed[0, first.stream]
         )
-        self.supply[0] = np.concatenate([self.supply[0], *noisy])
-
-    def _more_weights(self, have: Beats, port: Weights, cycles: int) -> Beats:
-        if len(have) >= cycles:
-            return have
-        beats = np.tile(port.beats, (ceil_div(cycles, len(port.beats)), 1))
-        return np.concatenate([have, with_random_padding(beats, port.mask, port.bits, self.rng)])
+        self.sources[0].add(*noisy)
 
     async def _block(self, cycles: int, reset: bool = False, draining: bool = False) -> int:
         """Play and check some cycles. Returns how many of them the most stalled port allowed."""
         start, waves = self.outcome.cycles, self.run.waves
         if start < waves.start:
             cycles = cycles if reset else min(cycles, waves.start - start)
-        for at, port in enumerate(self.weights, 1):
-            self.supply[at] = self._more_weights(self.supply[at], port, cycles)
-        offers = [pattern.take(cycles) for pattern in self.offers]
-        ready = self.ready.take(cycles) | draining
-        ready[: max(self.run.hold - start, 0)] = False
-        beats = [supply[:cycles] for supply in self.supply]
+        for source, port in zip(self.sources[1:], self.weights, strict=True):
+            source.repeat(port, cycles, self.rng)
+        offers, beats = zip(*(source.offer(cycles) for source in self.sources), strict=True)
+        ready = self.ready.take(cycles) & (not self.filling) | draining
         timed = self.station.timed or (start + cycles > waves.start and start < waves.stop)
         block = Block(start, offers, beats, ready, self.patient and not draining, reset, timed)
         trace = await self.sampler.play(block)
-        self.supply = [have[sent:] for have, sent in zip(self.supply, trace.sent, strict=True)]
+        for source, sent in zip(self.sources, trace.sent, strict=True):
+            source.used(sent)
         self.outcome.cycles += cycles
         self._check(trace, reset)
         return min(int(np.count_nonzero(pattern)) for pattern in (*offers, ready))
@@ -231,7 +214,7 @@ class _Attempt:
         found: list[Failure | None] = []
         if not outcome.failure and not reset:
             found += [
-                board.check(pes) for board, pes in zip(self.probes, trace.probes, strict=True)
+                board.check(pes) for board, pes in zip(self.probes, trace.probes, strict=False)
             ]
         for board, link in zip(self.links, trace.links, strict=True):
             if not (outcome.failure and board.link.wires):

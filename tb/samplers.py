@@ -148,7 +148,9 @@ class Burst:
     async def _timed(self, block: Block, ticks: Ticks) -> None:
         clock, edge = Clock(self.clock.clk, PERIOD_NS, "ns", impl="gpi"), RisingEdge(self.clock.clk)
         clock.start(start_high=False)
-        for _ in range(len(block.ready)):
+        if not ticks and len(block.ready) > 1:  # up to just before the last rising edge
+            await Timer(PERIOD_NS * (len(block.ready) - 1), "ns")
+        for _ in range(len(block.ready) if ticks else 1):
             await edge
             for tick in ticks:
                 tick(block.reset)

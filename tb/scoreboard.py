@@ -48,7 +48,7 @@ class LinkBoard:
             broken = replace(broken, frame=frame, channel=channel)
         wrong = None
         if self._check:
-            wrong = checks.payload(block, stream, self.owed, self.done, self._check, self._tlast)
+            wrong = checks.payload(block, self.link, self.owed, self.done, self._check, self._tlast)
         if self.first_beat is None and len(taken):
             self.first_beat = int(taken[0])
         ends = taken[(-self.done - 1) % stream.beats :: stream.beats]

@@ -8,12 +8,10 @@ import hashlib
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
@@ -23,9 +21,11 @@ from xml.etree import ElementTree
 
 import find_libpython
 from cocotb_tools import config
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from popcheck.model.errors import InputError
+from popcheck.tb.processes import Process, finish, stop_if_abandoned
+from popcheck.tb.processes import started as started
 
 SimName = Literal["verilator", "icarus"]
 _KEPT_BUILDS = 400
@@ -76,27 +76,9 @@ class Build:
     waves: bool
 
 
-@contextmanager
-def started(
-    command: Sequence[str | Path], cwd: Path, log: Path, env: Mapping[str, str]
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a command in a process group that dies with the block, however that ends."""
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            process_group=0,
-        )
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+def with_last_newline(image: bytes) -> bytes:
+    """Verilator drops a memory image's last word unless something follows it."""
+    return image if image[-1:].isspace() else image + b"\n"
 
 
 def _recipe(
@@ -113,18 +95,26 @@ def cached_path(simulator: Simulator, sources: Sources) -> Path:
     return simulator.cache / "builds" / hashlib.sha256(key).hexdigest()[:32]
 
 
+def _locked(path: Path) -> AbstractContextManager[object]:
+    lock = FileLock(path)
+    while True:
+        stop_if_abandoned()
+        with suppress(Timeout):
+            return lock.acquire(0.1)
+
+
 def build(simulator: Simulator, sources: Sources) -> Build:
     program = cached_path(simulator, sources)
     builds = program.parent
     builds.mkdir(parents=True, exist_ok=True)
-    with FileLock(program.with_suffix(".lock")):
+    with _locked(program.with_suffix(".lock")):
         if program.exists():
             program.touch()
         else:
             with ExitStack() as first:
                 # The first build compiles Verilator's runtime for all. The others wait for it,
                 # so it may use their cores.
-                first.enter_context(FileLock(builds / "first.lock"))
+                first.enter_context(_locked(builds / "first.lock"))
                 if others := _programs(builds):
                     first.close()
                 builder = simulator if others else replace(simulator, compilers=2)
@@ -136,7 +126,7 @@ def build(simulator: Simulator, sources: Sources) -> Build:
 def _compile(
     simulator: Simulator, files: Mapping[str, str | bytes], commands: list[list[str]], program: Path
 ) -> None:
-    # Make cannot build in a path with spaces, so all that it needs is brought here.
+    # Make cannot name a file whose path has a space, so all that it needs is brought here.
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work, log = Path(name), Path(name) / "log"
         for path, text in files.items():
@@ -148,8 +138,7 @@ def _compile(
         env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "VERILATOR_"))}
         env["MAKEFLAGS"] = f"-j{simulator.compilers}"
         for step, command in enumerate(commands):
-            with started(command, work, log, env | dict(simulator.env)) as process:
-                status = process.wait()
+            status = finish(command, work, log, env | dict(simulator.env))
             if not status and (simulator.name == "verilator" or _is_whole(work / "sim")):
                 continue
             if shutil.disk_usage(work).free < _LEAST_ROOM:
@@ -204,6 +193,7 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         *("--x-assign", "unique", "--x-initial", "unique"),
         *("--converge-limit", "1000000", "--unroll-count", "16", "--max-num-width", "4194304"),
         *("--output-split", "0", "--output-split-cfuncs", "2000", "--quiet"),
+        "--no-MMD",  # or make would look for the files that line marks name
         *([] if sources.main else ["-LDFLAGS", _COCOTB_LIBRARY]),
         *(["--public-flat-rw"] if sources.public else []),
         *(["--trace-fst"] if sources.waves else []),
@@ -213,7 +203,8 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
         f"src/{sources.main}" if sources.main else "verilator.cpp",
     ]
     level = "-O3" if sources.optimise else "-O1"
-    return [verilate, ["make", "-f", "src/build.mk", f"HOT={level}", "model"]]
+    # Verilator's rules refuse a working folder with a space, though every path here is relative.
+    return [verilate, ["make", "-f", "src/build.mk", "CURDIR=.", f"HOT={level}", "model"]]
 
 
 def _icarus(simulator: Simulator, sources: Sources) -> list[list[str]]:
@@ -251,7 +242,7 @@ def _cocotb_env() -> dict[str, str]:
 @contextmanager
 def launch(
     built: Build, module: str, work: Path, cwd: Path, seed: int, plusargs: Sequence[str] = ()
-) -> Iterator["subprocess.Popen[bytes]"]:
+) -> Iterator[Process]:
     """Start the cocotb tests in `module`. The log, results and waves go to `work`."""
     env = _cocotb_env() | {
         "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,11 +11,12 @@ import numpy as np
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
 from popcheck.tb.checks import STREAM_RULES
-from popcheck.tb.coverage import totals
+from popcheck.tb.coverage import BUFFERS, REFUSAL, Coverage, merged, totals
+from popcheck.tb.drivers import Mode, Run
 from popcheck.tb.harness import harness_files
 from popcheck.tb.jobs import Progress, keep_coverage, perform_all
-from popcheck.tb.plan import data_runs, layer_runs, protocol_runs
-from popcheck.tb.runs import Mode, Outcome, Run
+from popcheck.tb.plan import data_runs, endurance_runs, fill_run, layer_runs, protocol_runs
+from popcheck.tb.runs import Outcome
 from popcheck.tb.simulator import CompileError, Simulator, Sources, build
 from popcheck.tb.stations import Station
 from popcheck.tb.trace import Failure
@@ -28,6 +29,7 @@ PORT_CHECKS = (
     "missing_beat",
     "hang",
     "memory_image",
+    "coverage",
 )
 _WAVE_CYCLES = 2000
 
@@ -62,6 +64,9 @@ class Bench:
     folder: Path  # where memory images are read from
     golden: tuple[Ints, Ints] | None = None  # inputs, and the outputs that a file claims for them
     rate_known: bool = True  # `stations[0].cycles` is a promise, not an estimate
+    # By name, each buffer as a station of its own, with its module's text. One is built only if
+    # it is too deep to fill through station 0.
+    buffers: Mapping[str, Callable[[], tuple[Station, str]]] = field(default_factory=dict)
 
 
 @dataclass
@@ -77,6 +82,8 @@ class Result:
     timing: Outcome = field(default_factory=Outcome)
     runs: list[tuple[str, Outcome]] = field(default_factory=list)
     coverage: dict[str, dict[str, int]] = field(default_factory=dict)
+    longest_run: int = 0  # the most frames that went through the whole design without a reset
+    unseen: list[str] = field(default_factory=list)  # what a pass does not show, in words
     waves: bytes | None = None
 
 
@@ -88,14 +95,7 @@ def verify_bench(
     progress: Progress | None = None,
 ) -> Result:
     top, simulator = bench.stations[0], simulator.within(settings.workers)
-    files = {**bench.sources.files, **harness_files(bench.stations)}
-    sources = replace(bench.sources, files=files)
-    try:
-        built = build(simulator, sources)
-    except CompileError as error:
-        text = str(error)
-        failure = Failure("compile", layer_in(text), expected="RTL that compiles", actual=text)
-        return Result(failure, mismatches=len(frames))
+    seed, sliced = settings.seed, len(bench.stations) > 1
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work = Path(name)
         manner = Run("", 0, (), (), settings.mode, settings.stall, settings.stall)
@@ -103,18 +103,17 @@ def verify_bench(
         golden = []
         if bench.golden:
             golden = data_runs(replace(manner, name="golden vectors"), top, bench.golden[0], work)
-        runs = [*data, *golden, *protocol_runs(top, settings.mode, settings.seed)]
-        runs += layer_runs(bench.stations, settings.seed)
-        runs = [replace(run, seed=(settings.seed, number)) for number, run in enumerate(runs)]
-        runs = [replace(run, fail_fast=settings.fail_fast) for run in runs]
-        outcomes, shares = perform_all(
-            built, bench.stations, runs, bench.folder, work / "jobs", settings.workers, progress
-        )
-        keep_coverage(work / "jobs", settings.code_coverage)
-        result = _sum_up(bench, runs, outcomes, simulator)
-        count, result.coverage = len(data), totals(outcome.coverage for outcome in outcomes)
+        runs = [*data, *golden, *protocol_runs(top, settings.mode, seed)]
+        runs += layer_runs(bench.stations, simulator.name, seed)
+        runs += endurance_runs(top, simulator.name, len(frames), sliced, seed)
+        try:
+            played = _Played(bench, runs, simulator, settings, work / "all", progress)
+            deep = _deep_buffers(played)
+        except CompileError as error:
+            return Result(compile_failure(error), mismatches=len(frames))
+        result, outcomes, count = _sum_up([played, *deep]), played.outcomes, len(data)
         result.seconds = max(
-            sum(outcomes[i].seconds for i in share if i < count) for share in shares
+            sum(outcomes[i].seconds for i in share if i < count) for share in played.shares
         )
         result.outputs = _outputs(data, outcomes)
         result.mismatches = len(frames) - sum(o.frames - o.mismatches for o in outcomes[:count])
@@ -123,45 +122,126 @@ def verify_bench(
         if bench.golden and not result.failure:
             result.failure = _against_file(_outputs(golden, outcomes[count:]), bench.golden[1])
         if settings.waves:
-            failed = next((i for i, o in enumerate(outcomes) if o.failure is result.failure), 0)
-            run = _dumping(runs[failed], result.failure)
-            built = build(simulator, replace(sources, waves=True, optimise=False))
-            perform_all(built, bench.stations, [run], bench.folder, work / "waves")
-            dump = work / "waves/0/waves.fst"
-            result.waves = dump.read_bytes() if dump.exists() else None
+            failed = [each for each in deep if each.failures]
+            result.waves = [*failed, played][0].waves(result.failure)
     return result
+
+
+class _Played:
+    """Runs that have been performed on one build."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        runs: Sequence[Run],
+        simulator: Simulator,
+        settings: Settings,
+        work: Path,
+        progress: Progress | None = None,
+    ) -> None:
+        self.bench, self.simulator, self.settings, self.work = bench, simulator, settings, work
+        self.runs = [
+            replace(run, seed=(settings.seed, number), fail_fast=settings.fail_fast)
+            for number, run in enumerate(runs)
+        ]
+        files = {**bench.sources.files, **harness_files(bench.stations)}
+        self._sources = replace(bench.sources, files=files)
+        built = build(simulator, self._sources)
+        self.outcomes, self.shares = perform_all(
+            built, bench.stations, self.runs, bench.folder, work, settings.workers, progress
+        )
+        keep_coverage(work, settings.code_coverage)
+        self.failures = [outcome.failure for outcome in self.outcomes if outcome.failure]
+        self.coverage = merged(outcome.coverage for outcome in self.outcomes)
+
+    def waves(self, failure: Failure | None) -> bytes | None:
+        """The cycles up to the failure, or else the first ones."""
+        failed = next((i for i, each in enumerate(self.outcomes) if each.failure is failure), 0)
+        end = failure.cycle + 20 if failure and failure.cycle is not None else _WAVE_CYCLES
+        cycles = range(max(0, end - _WAVE_CYCLES), end)
+        run = replace(self.runs[failed], mode="burst", outputs=None, waves=cycles)
+        built = build(self.simulator, replace(self._sources, waves=True, optimise=False))
+        perform_all(built, self.bench.stations, [run], self.bench.folder, self.work / "waves")
+        dump = self.work / "waves/0/waves.fst"
+        return dump.read_bytes() if dump.exists() else None
+
+
+def _deep_buffers(played: _Played) -> list[_Played]:
+    """Drive the buffers directly that the top level's runs did not fill."""
+    bench, simulator, settings = played.bench, played.simulator, played.settings
+    if played.failures or not any(
+        bins.holes for (group, _), bins in played.coverage.items() if group in (BUFFERS, REFUSAL)
+    ):
+        return []
+    slices = {name: make() for name, make in bench.buffers.items()}
+    if not (stations := [station for station, _ in slices.values()]):
+        return []
+    texts = {f"{station.module}.sv": text for station, text in slices.values()}
+    sources = replace(bench.sources, files={**bench.sources.files, **texts})
+    runs = [
+        fill_run(f"full {name}", number, stations[number], simulator.name, settings.seed)
+        for number, name in enumerate(slices)
+    ]
+    bench = replace(bench, stations=stations, sources=sources)
+    return [_Played(bench, runs, simulator, settings, played.work / "buffers")]
+
+
+def compile_failure(error: CompileError) -> Failure:
+    return Failure("compile", layer_in(str(error)), expected="RTL that compiles", actual=str(error))
 
 
 def layer_in(text: str) -> str | None:
     return match[0] if (match := re.search(r"layer\d+", text)) else None
 
 
-def _dumping(run: Run, failure: Failure | None) -> Run:
-    """The same run, with the cycles up to the failure, or else the first ones, in the waves."""
-    end = failure.cycle + 20 if failure and failure.cycle is not None else _WAVE_CYCLES
-    return replace(run, mode="burst", outputs=None, waves=range(max(0, end - _WAVE_CYCLES), end))
-
-
-def _sum_up(bench: Bench, runs: list[Run], outcomes: list[Outcome], simulator: Simulator) -> Result:
-    top, named = bench.stations[0], [(run.name, o) for run, o in zip(runs, outcomes, strict=True)]
-    failures = [outcome.failure for outcome in outcomes if outcome.failure]
+def _sum_up(builds: Sequence[_Played]) -> Result:
+    first = builds[0]
+    bench, top = first.bench, first.bench.stations[0]
+    pairs = [pair for each in builds for pair in zip(each.runs, each.outcomes, strict=True)]
+    named = [(run.name, outcome) for run, outcome in pairs]
+    failures = [failure for each in builds for failure in each.failures]
     failures.sort(key=lambda failure: failure.check != "memory_image")
     timing, checks = dict(named)["full rate"], list(PORT_CHECKS)
     if bench.rate_known:
         checks.append("cycles_per_frame")
-        if not failures and (timing.cycles_per_frame or np.inf) > top.cycles:
-            measured = timing.cycles_per_frame
+        if (measured := timing.cycles_per_frame) is None or measured > top.cycles:
             failures.append(
                 Failure("cycles_per_frame", expected=top.cycles, actual=measured, run="full rate")
             )
-    checks += ["tlast"] * top.tlast + ["link_data"] * (len(top.links) > 2)
-    checks += ["popcount", "accumulator"] * bool(top.probes)
-    checks += ["unknown_value"] * (simulator.name == "icarus")
-    checks += ["golden_vectors"] * bool(bench.golden)
-    latency = dict(named)["latency"].latency
-    return Result(
-        next(iter(failures), None), tuple(checks), latency=latency, timing=timing, runs=named
-    )
+    coverage = merged(each.coverage for each in builds)
+    # Where there are slices, the whole design is filled only as far as is cheap.
+    excused = (REFUSAL, top.module) if len(bench.stations) > 1 else None
+    holes = _holes(coverage)
+    failures += [failure for key, failure in holes.items() if key != excused]
+    present = {
+        "tlast": top.tlast,
+        "padding": top.links[-1].zero_padding,
+        "link_data": len(top.links) > 2,
+        "popcount": top.probes,
+        "accumulator": top.probes,
+        "unknown_value": first.simulator.name == "icarus",
+        "golden_vectors": bench.golden,
+    }
+    result = Result(next(iter(failures), None), (*checks, *filter(present.get, present)))
+    result.latency, result.timing, result.runs = dict(named)["latency"].latency, timing, named
+    result.coverage = totals(coverage)
+    whole = zip(first.runs, first.outcomes, strict=True)
+    result.longest_run = max(outcome.frames for run, outcome in whole if not run.station)
+    if len(bench.stations) == 1:
+        result.unseen.append("only the pins were seen")
+    if excused in holes:
+        result.unseen.append(f"the bin '{REFUSAL}' was hit in each unit, but not in the whole")
+    return result
+
+
+def _holes(coverage: Coverage) -> dict[tuple[str, str], Failure]:
+    return {
+        (group, name): Failure(
+            "coverage", name, expected=f"every bin of '{group}' hit", actual=f"{bins.holes} missed"
+        )
+        for (group, name), bins in coverage.items()
+        if bins.holes
+    }
 
 
 def _outputs(runs: list[Run], outcomes: list[Outcome]) -> Ints:

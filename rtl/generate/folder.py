@@ -1,25 +1,34 @@
 """The relocatable RTL folder that `build` writes and `verify --rtl` and `synth` read."""
 
+import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
 from popcheck.model.files import read_settings, reading
 from popcheck.model.layers import MatVec
+from popcheck.model.network import Network
 from popcheck.model.settings import parse
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design, Options
 from popcheck.rtl.generate.folding import folds_json
 from popcheck.rtl.generate.images import tiled
 from popcheck.rtl.generate.streams import Stream, to_hex
+from popcheck.rtl.generate.syntax import is_keyword
 
 HANDWRITTEN = Path(__file__).resolve().parent.parent
-MANIFEST = "design.json"
+MANIFEST, STREAMS = "design.json", "streams.json"
+VERSION = 1  # of the manifest; one without a version is version 0
 INPUT_VECTORS, OUTPUT_VECTORS = "vectors/input.mem", "vectors/output.mem"
+_TAKEN = (
+    r"popcheck_(tb(_\w*)?|harness|station\d+)|std|LUT[1-6]|SB_LUT4"  # by the bench and by cells
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,13 @@ class Recipe:
     argmax: bool = False
     netlist: bool = False  # the folder holds what synthesis made of that design
     hollow_cells: tuple[str, ...] = ()  # in that netlist, whose models have no behaviour
+    version: int = VERSION
+    layers: str | None = None  # `layers_hash` of the network that it was built from
+
+    @property
+    def zero_padding(self) -> bool:
+        """Whether the output's padding is promised to be zero."""
+        return self.version >= 1
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
@@ -56,8 +72,10 @@ def folder_files(
 ) -> dict[str, str]:
     """Every file's text, by its path in the folder. `frames` become golden vectors."""
     top = design.options.top
-    if (HANDWRITTEN / f"{top}.sv").exists():
-        raise InputError(f"--top {top}: one of popcheck's own modules has that name; pick another")
+    if (HANDWRITTEN / f"{top}.sv").exists() or re.fullmatch(_TAKEN, top):
+        raise InputError(f"--top {top}: a module that popcheck uses has that name; pick another")
+    if is_keyword(top):
+        raise InputError(f"--top {top}: that is a keyword of SystemVerilog; pick another")
     files = {
         f"{verilog.layer_module_name(design, unit)}.sv": verilog.layer_module(design, index, source)
         for index, unit in enumerate(design.layers)
@@ -78,9 +96,28 @@ def folder_files(
             design.m.pack(design.network.run(frames)), design.m.port_bits
         )
     files["folding.json"] = folds_json(design.options.folds)
-    files["streams.json"] = json.dumps(bit_maps(design), indent=2) + "\n"
-    files[MANIFEST] = (recipe or Recipe(design.options)).to_json()
+    files[STREAMS] = json.dumps(bit_maps(design), indent=2) + "\n"
+    recipe = replace(recipe or Recipe(design.options), layers=layers_hash(design.network))
+    files[MANIFEST] = recipe.to_json()
     return files
+
+
+def layers_hash(network: Network) -> str:
+    """Equal for networks whose layers hold the same numbers, whatever they are called."""
+    found = hashlib.sha256()
+
+    def add(value: object) -> None:
+        if is_dataclass(value):
+            for each in fields(value):
+                add(None if each.name == "origin" else getattr(value, each.name))
+        elif isinstance(value, np.ndarray):
+            found.update(value.tobytes())
+        else:
+            found.update(repr(value).encode())
+
+    for layer in network.layers:
+        add(layer)
+    return found.hexdigest()[:32]
 
 
 def streamed_weights_file(layer: str) -> str:
@@ -118,13 +155,22 @@ def read_recipe(folder: Path) -> Recipe:
         raise InputError(f"{folder}: has no {MANIFEST}; give a folder that `popcheck build` wrote")
     stored = read_settings(folder / MANIFEST)
     with reading(folder / MANIFEST, "popcheck's record of a build"):
+        if isinstance(version := stored.setdefault("version", 0), int) and version > VERSION:
+            raise InputError(f"has version {version}, so a newer popcheck built it; use that one")
         recipe = parse(Recipe, stored)
         folds = {int(index): fold for index, fold in recipe.options.folds.items()}
         return replace(recipe, options=replace(recipe.options, folds=folds))
 
 
 def source_files(folder: Path) -> list[str]:
-    """The lines of `files.f`."""
+    """The files that `files.f` lists. It may hold comments, but no options."""
     with reading(folder / "files.f", "a list of files"):
-        lines = (folder / "files.f").read_text(encoding="utf-8-sig").splitlines()
-    return [line.strip() for line in lines if line.strip()]
+        text = (folder / "files.f").read_text(encoding="utf-8-sig")
+        text = re.sub(r"(?:^|(?<=\s))(?:(?://|#).*|/\*[\s\S]*?\*/)", "", text)
+        names = [line.strip() for line in text.splitlines() if line.strip()]
+        for option in (name for name in names if name[0] in "+-"):
+            raise InputError(
+                f"{option!r} is an option, which not every tool reads; list only files, put "
+                "`define in the first, and give each `include its path"
+            )
+    return names

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from pyslang import SourceManager
+from pyslang.syntax import SyntaxTree
+
 from popcheck.model.datatypes import DataType, Ints
 from popcheck.rtl.generate.streams import Stream, to_hex
 
@@ -28,6 +31,10 @@ _LITERAL_BITS, _GROUP = 256, 8
 def plain(text: str) -> str:
     """Users' text as one word that can neither end a comment nor be read as a tool's directive."""
     return re.sub(r"[^\w./-]+", "_", text, flags=re.ASCII)[:48]
+
+
+def is_keyword(name: str) -> bool:
+    return bool(SyntaxTree.fromText(f"module {name}; endmodule", SourceManager()).diagnostics)
 
 
 def stream_ports(prefix: str, bits: int) -> list[Port]:

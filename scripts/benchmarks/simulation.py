@@ -16,7 +16,7 @@ from popcheck.model.files import OutFolder
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
-from popcheck.tb.own_rtl import PLAIN_SUM, read_sources, verify_folder
+from popcheck.tb.own_rtl import verify_folder
 from popcheck.tb.runs import Mode
 from popcheck.tb.simulator import Sources, build, run_cases
 from popcheck.tb.stimulus import Pattern
@@ -26,11 +26,9 @@ from popcheck.tb.verification import Settings
 @contextmanager
 def _on_disk(design: Design) -> Iterator[tuple[Path, Sources]]:
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
-        OutFolder(name).write(folder_files(design, "benchmark"))
-        yield (
-            Path(name),
-            replace(read_sources(Path(name)), top=design.options.top, defines=PLAIN_SUM),
-        )
+        OutFolder(name).write(files := folder_files(design, "benchmark"))
+        sources = {each: files[each] for each in files["files.f"].split()}
+        yield Path(name), Sources(design.options.top, sources, defines={"POPCHECK_PLAIN_SUM": "1"})
 
 
 def ours(

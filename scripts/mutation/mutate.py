@@ -11,6 +11,7 @@ from popcheck.model.settings import known_keys
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
 from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs, with_stimulus
+from popcheck.scripts.mutation.folder_campaign import folder_campaign
 from popcheck.scripts.mutation.memory_campaign import memory_campaign
 from popcheck.scripts.mutation.rtl_campaign import corner_trials, known_reasons, rtl_campaign
 from popcheck.scripts.mutation.rtl_faults import Mutant, all_mutants, sample
@@ -27,6 +28,7 @@ def mutate(
     out: Path | str,
     count: int = 200,
     module: Sequence[str] = (),
+    folders: bool = False,
     seed: int = 0,
     sim: str | None = None,
     workers: int | None = None,
@@ -36,6 +38,7 @@ def mutate(
 ) -> Score:
     """Plant faults in the handwritten RTL or, given a `model`, in its memory images.
 
+    With `folders`, plant them anywhere in the built folders of random networks.
     The options are those of `popcheck mutate`. A run into the same `out` resumes.
     """
     folder = OutFolder(out)
@@ -46,9 +49,13 @@ def mutate(
         raise InputError(f"--{min(choices).replace('_', '-')} needs a MODEL")
     if model is not None and module:
         raise InputError("--module chooses among the RTL's faults; leave out MODEL")
+    if folders and (model is not None or module):
+        raise InputError("--folders makes its own networks; leave out MODEL and --module")
     with open_pool(workers, progress=progress) as pool:
         referee = Referee(pool, Journal(folder), timeout)
-        if model is None:
+        if folders:
+            score = folder_campaign(referee, count, seed, tools.simulator(sim or "verilator").name)
+        elif model is None:
             # These designs are tiny, and Icarus has run one before Verilator has compiled it.
             trials = corner_trials(CORNERS, tools.simulator(sim or "icarus").name, seed)
             mutants = sample(_within(module), count, seed)

@@ -5,13 +5,17 @@ refusals of bad parameters and the sinks for unused signals are not logic, and a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from popcheck.rtl.generate.folder import HANDWRITTEN
-from popcheck.scripts.regression.journal import digest
+from popcheck.rtl.generate.syntax import is_keyword
+from popcheck.tb.fingerprint import digest
+from popcheck.tb.trees import STAND_IN
 
 _NOT_LOGIC = (
+    r"^`ifdef (POPCHECK_PLAIN_SUM|__ICARUS__).*?^`else",  # only for simulators
     r"//[^\n]*|/\*.*?\*/|\(\*.*?\*\)|\"[^\"\n]*\"|^`[^\n]*",
     r"^module .*?^\);",
     r"if \([^;]*begin : gen_check_.*?end$",
@@ -27,7 +31,7 @@ _SWAPS = {
 # The first alternatives are there to be skipped: names, the widths of casts, and loop steps.
 _TOKEN = re.compile(
     r"[A-Za-z_]\w*|\d+'(?=\()|\+\+|[+*]=|\+:|"
-    r"(?P<constant>\d*'[bd]?\d+|\d+)|"
+    r"\d*'h\w+|(?P<constant>\d*'[bd]?\d+|\d+)|"
     r"(?P<operator>\$signed|&&|\|\||~\^|\*\*|<<|>>|[=!<>]=|[-+*/%&|^!~<>])"
 )
 _ASSIGNMENT = re.compile(
@@ -40,7 +44,7 @@ _ASSIGNMENT = re.compile(
 @dataclass(frozen=True)
 class Mutant:
     file: str
-    kind: str  # operator, constant, condition or dropped
+    kind: str  # operator, constant, condition, dropped, signal or bit
     line: int
     before: str  # the lines that change, on one line
     after: str
@@ -50,6 +54,11 @@ class Mutant:
     def name(self) -> str:
         """It stays the same when other lines are edited."""
         return digest(self.file, self.before, self.after)[:8]
+
+    @property
+    def described(self) -> tuple[str, str]:
+        """Its place, and the change."""
+        return f"{self.file}:{self.line}", f"{self.before}  =>  {self.after}"
 
 
 def _logic(text: str) -> str:
@@ -78,8 +87,20 @@ def _edits(logic: str) -> Iterator[tuple[str, int, int, str]]:
 
 
 def mutants_of(file: str, text: str) -> list[Mutant]:
+    return _applied(file, text, _edits(_logic(text)))
+
+
+def swapped_signals(file: str, text: str) -> list[Mutant]:
+    """Each signal that is read, replaced by the next one that is: a slip of the pen."""
+    uses = list(re.finditer(r"(?<![\w.$'])[a-z]\w*\b(?! *(?:\(|<?=\s|#))", _logic(text)))
+    uses = [use for use in uses if not is_keyword(use[0])]
+    pairs = [(use, other) for use, other in pairwise(uses) if use[0] != other[0]]
+    return _applied(file, text, (("signal", *use.span(), other[0]) for use, other in pairs))
+
+
+def _applied(file: str, text: str, edits: Iterable[tuple[str, int, int, str]]) -> list[Mutant]:
     found = {}
-    for kind, start, end, new in _edits(_logic(text)):
+    for kind, start, end, new in edits:
         head, tail = text[:start].rpartition("\n")[2], text[end:].partition("\n")[0]
         before, after = (
             " ".join(f"{head}{middle}{tail}".partition("//")[0].split())
@@ -91,7 +112,7 @@ def mutants_of(file: str, text: str) -> list[Mutant]:
 
 
 def all_mutants() -> list[Mutant]:
-    paths = sorted(HANDWRITTEN.glob("popcheck_*.sv"))
+    paths = [path for path in sorted(HANDWRITTEN.glob("popcheck_*.sv")) if path.stem != STAND_IN]
     return [mutant for path in paths for mutant in mutants_of(path.name, path.read_text())]
 
 

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
@@ -14,13 +15,13 @@ from popcheck.model.files import OutFolder
 from popcheck.model.network import Network
 from popcheck.rtl.generate.design import Design, Options, plan
 from popcheck.scripts import tools
-from popcheck.scripts.regression.journal import Journal, digest, fingerprint
+from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.pool import Pool
 from popcheck.scripts.regression.worker import Lost
-from popcheck.tb.own_rtl import PLAIN_SUM, read_sources, verify_folder
-from popcheck.tb.simulator import CompileError, build
+from popcheck.tb.fingerprint import digest, fingerprint
+from popcheck.tb.own_rtl import VENDOR_LUTS, verify_folder
+from popcheck.tb.simulator import CompileError, Sources, build
 from popcheck.tb.trace import Failure
-from popcheck.tb.trees import check_trees
 from popcheck.tb.verification import Settings
 
 # None of these shows that a check saw the fault.
@@ -30,8 +31,6 @@ _ELABORATION = 10  # seconds, for a design that takes a few hundredths with no f
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`verify` has two parts: the compressor trees, and all the rest."""
-
     name: str
     network: Network
     options: Options
@@ -39,7 +38,6 @@ class Trial:
     frames: Ints
     sim: str
     seed: int
-    trees: bool = False
     private_cache: bool = True  # a build that is used once should not push others out
     unchanged: str | None = None  # `netlist` of the design without a fault
 
@@ -53,12 +51,8 @@ class Trial:
             if self.private_cache:
                 simulator = replace(simulator, cache=Path(name))
             OutFolder(folder).write(self.files)
-            if self.trees:
-                return check_trees(self.design, read_sources(folder), folder, simulator)
             settings = Settings(self.seed, workers=1, fail_fast=True)
-            return verify_folder(
-                self.design, folder, self.frames, simulator, settings, with_trees=False
-            ).failure
+            return verify_folder(self.design, folder, self.frames, simulator, settings).failure
 
     def complaint(self) -> Failure | None:
         """Icarus compiles mismatched widths and selects out of range. Verilator does not."""
@@ -66,6 +60,7 @@ class Trial:
         with tempfile.TemporaryDirectory() as name:
             OutFolder(name).write(self.files)
             lint = ["--lint-only", "--top-module", self.options.top, "-f", "files.f"]
+            lint += ["-v", str(VENDOR_LUTS)]
             env = os.environ | dict(verilator.env)
             ran = subprocess.run([verilator.program, *lint], cwd=name, env=env, capture_output=True)
         first = ran.stderr.decode(errors="replace").partition("\n")[0]
@@ -74,9 +69,8 @@ class Trial:
     def netlist(self) -> str | None:
         """A hash of what Icarus elaborates. A fault that leaves it alone is not in this design."""
         with tempfile.TemporaryDirectory() as name:
-            OutFolder(name).write(self.files)
-            defines = {} if self.trees else PLAIN_SUM
-            sources = replace(read_sources(Path(name)), top=self.options.top, defines=defines)
+            files = {each: self.files[each] for each in self.files["files.f"].split()}
+            sources = Sources(self.options.top, files | {"cells.sv": VENDOR_LUTS.read_text()})
             try:
                 built = build(replace(tools.simulator("icarus"), cache=Path(name)), sources)
             except CompileError:
@@ -98,7 +92,7 @@ class Referee:
     def failure(self, trial: Trial, expected: Mapping[str, str]) -> Failure | None:
         """`expected` is the design's files without a fault, which stand for its model."""
         version = tools.simulator(trial.sim).version
-        stimulus = (trial.frames.tobytes(), trial.seed, trial.trees)
+        stimulus = (trial.frames.tobytes(), trial.seed, type(trial).__name__)
         key = digest(self._bench, version, expected, trial.files, stimulus)
         if (kept := self._journal.get(key)) is not None:
             return Failure(**kept) if kept else None
@@ -112,14 +106,22 @@ class Referee:
             self._journal.put(key, vars(failure) | {"around": {}} if failure else {})
         return failure
 
-    def _tried(self, trial: Trial) -> Failure | None:
+    def elaborated(self, trial: Trial) -> str | None:
+        return self.pool.call(trial.netlist, self.timeout)
+
+    def screen(self, trial: Trial, unchanged: str | None) -> Failure | Literal["same", "changed"]:
+        """Whether a fault is in the design at all, and compiles. That is quick to find out."""
         try:
-            if trial.unchanged and trial.unchanged == self.pool.call(trial.netlist, _ELABORATION):
-                return None
-            if trial.unchanged and (complaint := self.pool.call(trial.complaint, _ELABORATION)):
-                return complaint
+            if unchanged == self.pool.call(trial.netlist, _ELABORATION):
+                return "same"
+            return self.pool.call(trial.complaint, _ELABORATION) or "changed"
         except Lost as lost:
             if lost.cause != "timeout":
                 raise
             return Failure("compile", expected="RTL that elaborates", actual=lost.detail)
-        return self.pool.call(trial, self.timeout)
+
+    def _tried(self, trial: Trial) -> Failure | None:
+        screened = self.screen(trial, trial.unchanged) if trial.unchanged else "changed"
+        if screened == "changed":
+            return self.pool.call(trial, self.timeout)
+        return screened if isinstance(screened, Failure) else None

@@ -1,12 +1,9 @@
 """From `dut.toml` and a model to a `Bench`, which is verified like any other."""
 
-import shutil
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about
@@ -20,12 +17,13 @@ from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, Elaborated, Port
 from popcheck.tb.foreign.presets import streams
 from popcheck.tb.foreign.settings import Dut, Matrix, Pins, find_files
 from popcheck.tb.harness import HARNESS
-from popcheck.tb.simulator import Sources
+from popcheck.tb.simulator import Sources, with_last_newline
 from popcheck.tb.stations import Link, Shuffle, Station, Weights
 from popcheck.tb.verification import Result
 
 _LEAST_TIMEOUT, _MOST_TIMEOUT = 256, 100_000  # cycles, unless `dut.toml` says
 _LISTEN = 256  # cycles after the last beat, since the design's depth is not known
+_CYCLE_MICROSECONDS, _PRODUCT_MICROSECONDS = 0.5, 0.003  # of a clock that takes time; a guess
 _WITHOUT_HANDSHAKES = ("output_data", "memory_image", "unknown_value")
 
 
@@ -74,6 +72,7 @@ def adapt(dut: Dut, design: Elaborated, network: Network) -> Adapted:
         reset_cycles=dut.reset.cycles or 1,
         timed=True,
         shuffle=shuffle,
+        effort=_CYCLE_MICROSECONDS + work / cycles * _PRODUCT_MICROSECONDS,
         listen=_LISTEN if dut.latency is None else 0,
     )
     files = {"design.sv": design.text, f"{ADAPTER}.sv": adapter_text(dut, ports, packings).encode()}
@@ -121,10 +120,9 @@ def _weights(network: Network, fold: Fold, dut: Dut) -> tuple[Weights, Shuffle]:
     stream = weight_stream(layer, fold)
     if dut.weights.lanes not in (None, stream.lanes):
         raise InputError(f"a beat has PE x SIMD = {stream.lanes} lanes; leave out `lanes`")
-    mask, order = weight_mask(layer, fold, stream), np.roll(np.arange(layer.in_len), 1)
-    beats = [stream.pack(tiled(w, layer, fold)) for w in (layer.weights, layer.weights[:, order])]
-    port = Weights(PREFIXES["weights"], stream, stream.port_bits, beats[0], mask)
-    return port, Shuffle(order, replace(port, beats=np.concatenate(beats)))
+    beats, mask = stream.pack(tiled(layer.weights, layer, fold)), weight_mask(layer, fold, stream)
+    port = Weights(PREFIXES["weights"], stream, stream.port_bits, beats, mask)
+    return port, Shuffle.of(port, layer, fold)
 
 
 def _unchecked(dut: Dut, sink: Packing, ports: Mapping[str, Port]) -> list[str]:
@@ -152,7 +150,7 @@ def copy_memories(dut: Dut, folder: Path, to: Path) -> Path:
         places = [Path(path.name)] * (names[path.name] == 1) + [path] * (not path.is_absolute())
         for place in places:
             (home / place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(folder / path, home / place)
+            (home / place).write_bytes(with_last_newline((folder / path).read_bytes()))
     return home
 
 

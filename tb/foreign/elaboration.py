@@ -6,21 +6,28 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from popcheck.model.errors import InputError
 from popcheck.tb.foreign.settings import Dut, Value, find_files
-from popcheck.tb.simulator import Simulator, started
+from popcheck.tb.processes import finish
+from popcheck.tb.shipped import Files, differing_texts
+from popcheck.tb.simulator import CompileError, Simulator
 
 # Warnings pass, but not a design's own `$error`. Registers start at random, so a `unique case`
-# may well see a bad value before the first reset. Make must not look for the files in `line marks.
+# may well see a bad value before the first reset.
 VERILATOR_FLAGS = (
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "-Wno-BLKANDNBLK", "--no-assert-case"),
-    *("-Werror-USERERROR", "-Werror-USERFATAL", "--no-MMD"),
+    *("-Werror-USERERROR", "-Werror-USERFATAL"),
 )
 _PROBE = "popcheck_port_probe"
+_MACROS = {
+    "verilator": ("VERILATOR", "verilator", "verilator3", "SYSTEMVERILOG"),
+    "icarus": ("__ICARUS__",),
+}
 
 
 @dataclass(frozen=True)
@@ -72,11 +79,7 @@ def elaborate(dut: Dut, folder: Path, simulator: Simulator) -> Elaborated:
     options = [f"-I{path}" for path in dict.fromkeys([*includes, *(s.parent for s in sources)])]
     options += [_define(name, value) for name, value in dut.defines.items() if value is not False]
     read = _verilator if simulator.name == "verilator" else _icarus
-    with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
-        work = Path(name)
-        (work / "dut.toml.sv").write_text(
-            f"module {_PROBE};\n{instantiation(dut, {})}\nendmodule\n"
-        )
+    with _probing(dut) as work:
         (work / "begin.v").write_text('`begin_keywords "1364-2005"\n')
         (work / "end.v").write_text("`end_keywords\n")
         try:
@@ -90,6 +93,38 @@ def elaborate(dut: Dut, folder: Path, simulator: Simulator) -> Elaborated:
                 raise first from None
 
 
+def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> list[Elaborated]:
+    """The texts that synthesis tools read, if they are not the simulator's.
+
+    Raises `InputError` if there is such a text and it cannot be simulated.
+    """
+    sources = [(folder / name).absolute() for name in find_files(folder, dut.sources)]
+    includes = [
+        *((folder / name).absolute() for name in dut.includes),
+        *(s.parent for s in sources),
+    ]
+    defines = [_define(k, v).removeprefix("-D") for k, v in dut.defines.items() if v is not False]
+    try:
+        texts = differing_texts(Files(sources, includes, defines), _MACROS[simulator.name])
+    except CompileError as error:
+        raise InputError(str(error)) from None
+    read, found = _verilator if simulator.name == "verilator" else _icarus, []
+    for text in texts:
+        with _probing(dut) as work:
+            (work / "synthesis.sv").write_text(text)
+            found.append(read(simulator, work, ["synthesis.sv"]))
+    return found
+
+
+@contextmanager
+def _probing(dut: Dut) -> Iterator[Path]:
+    """A folder to work in, with a module that instantiates the design."""
+    with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
+        probe = f"module {_PROBE};\n{instantiation(dut, {})}\nendmodule\n"
+        Path(name, "dut.toml.sv").write_text(probe)
+        yield Path(name)
+
+
 def _define(name: str, value: Value) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not str(value).isprintable():
         raise InputError(f"defines: {name!r} must be a Verilog name, and its value one line")
@@ -100,9 +135,7 @@ def _run(simulator: Simulator, work: Path, arguments: Sequence[str]) -> bytes:
     log = work / "log"
     log.unlink(missing_ok=True)
     env = {k: v for k, v in os.environ.items() if not k.startswith("VERILATOR_")}
-    with started([simulator.program, *arguments], work, log, env | dict(simulator.env)) as process:
-        status = process.wait()
-    if status:
+    if finish([simulator.program, *arguments], work, log, env | dict(simulator.env)):
         text = log.read_text(errors="replace")
         errors = re.findall(
             r"^%Error(?!: Exiting).*|^.*(?:error|ERROR|not found|sorry).*", text, re.M

@@ -10,11 +10,11 @@ from popcheck import DataType, Network
 from popcheck.model.datatypes import BINARY, TERNARY
 from popcheck.model.layers import Lut, Threshold
 from popcheck.model.synthetic import random_matvec
-from popcheck.tb import plan
-from popcheck.tb.coverage import BUFFERS, RESETS, STALLS, VALUE_GROUPS
+from popcheck.tb import directed, plan
+from popcheck.tb.coverage import BUFFERS, REFUSAL, RESETS, STALLS, VALUE_GROUPS
 
 TESTS = Path(__file__).parents[1]
-GROUPS = {*VALUE_GROUPS, BUFFERS, RESETS, STALLS}
+GROUPS = {*VALUE_GROUPS, BUFFERS, REFUSAL, RESETS, STALLS}
 
 
 def network():
@@ -44,17 +44,26 @@ def test_every_reachable_bin_is_hit(sim):
     assert report.coverage["table addresses"]["reachable"] == 64  # one wire drives two pins
 
 
-def test_weak_stimulus_leaves_holes(sim, monkeypatch):
-    def one_frame(layer, seed):
+def test_weak_stimulus_leaves_holes_and_fails(sim, monkeypatch):
+    def one_frame(layer, *_):
         return [np.full((1, layer.in_len), 0, np.int8)]
 
     monkeypatch.setattr(plan, "DirectedFrames", one_frame)
     monkeypatch.setattr(plan, "_cuts", lambda *_: ())
+    monkeypatch.setattr(plan, "_random", lambda station, *_: one_frame(station.network.layers[0]))
+    report = popcheck.verify(network(), folding=FOLDING, limit=4, sim=sim)
+    holes = {name for name, bins in report.coverage.items() if bins["hit"] < bins["reachable"]}
+    assert holes == GROUPS and not report.passed
+
+
+def test_one_hole_fails_a_design_that_is_otherwise_right(sim, monkeypatch):
+    monkeypatch.setattr(directed, "every_address", lambda *_: ())
+    monkeypatch.setattr(directed, "_RANDOM_VALUES", 0)
     monkeypatch.setattr(
-        plan, "_random", lambda station, count, seed: one_frame(station.network.layers[0], 0)
+        plan, "DirectedFrames", lambda *given: list(directed.DirectedFrames(*given))
     )
-    coverage = popcheck.verify(network(), folding=FOLDING, limit=4, sim=sim).coverage
-    assert {name for name, bins in coverage.items() if bins["hit"] < bins["reachable"]} == GROUPS
+    failure = popcheck.verify(network(), folding=FOLDING, limit=4, sim=sim).first_failure
+    assert (failure.check, failure.layer) == ("coverage", "layer3")
 
 
 def test_the_plan_names_real_tests_and_every_bin():

@@ -17,8 +17,6 @@ from popcheck.model.datatypes import BINARY, BIPOLAR
 from popcheck.model.layers import Lut
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
-from popcheck.tb.own_rtl import read_sources
-from popcheck.tb.trees import check_trees
 
 DECLARED = """
   logic [7:0] faults [1], idle, sent;
@@ -50,8 +48,8 @@ PLANTED = [
         "popcheck_top.sv",
         "assign m_axis_tdata = 8'(layer2_tdata);",
         """assign m_axis_tdata = 8'(layer2_tdata)
-          ^ {fault == 2 && stalled, 6'b0, fault == 15 && sent > 0}
-          ^ (fault == 16 ? 8'bx : 8'b0);""",
+          ^ {7'b0, fault == 2 && stalled || fault == 15 && sent > 0}
+          ^ {fault == 17, 7'b0} ^ (fault == 16 ? 8'bx : 8'b0);""",
     ),
     (
         "popcheck_last.sv",
@@ -140,6 +138,7 @@ def faulty(folder):
         (10, "accumulator", "layer0"),
         (11, "link_data", "layer2_width"),
         (12, "simulator", None),
+        (17, "padding", "layer2"),
         pytest.param(13, "popcount", "layer0", id="pad bits read as data"),
         pytest.param(14, "accumulator", "layer0", id="an accumulator survives reset"),
         pytest.param(15, "output_data", "layer2", id="only the first frame is right"),
@@ -256,7 +255,7 @@ def test_rtl_that_cannot_be_simulated_fails(sim, folder, file, old, new):
     assert popcheck.verify(NETWORK, rtl=folder, sim=sim).first_failure.check == "compile"
 
 
-def test_a_damaged_tree_fails_although_a_sum_stands_in_for_it(sim, faulty, tmp_path):
+def test_a_damaged_tree_fails_after_a_remembered_pass(sim, faulty, tmp_path):
     moved = shutil.copytree(faulty(0), tmp_path / "moved")
     assert popcheck.verify(NETWORK, rtl=moved, sim=sim, limit=1).passed  # and is remembered
     edit(moved / "popcheck_tree_triples.sv", "a & b | a & c | b & c", "a & b | a & c")
@@ -264,25 +263,20 @@ def test_a_damaged_tree_fails_although_a_sum_stands_in_for_it(sim, faulty, tmp_p
     assert (failure.check, failure.layer) == ("compressor_tree", "layer0")
 
 
-@pytest.mark.parametrize(
-    ("parameter", "check"), [("3", "compressor_tree"), ("1 + 2", "compile"), ("2", None)]
-)
-def test_the_tree_is_checked_in_the_shape_that_its_layer_now_has(
-    simulator, folder, parameter, check
-):
-    wrong_at_three = ".weights(PIPELINE == 3 ? ~weights : weights), .count(dot)"
-    edit(folder / "popcheck_lanes.sv", ".weights, .count(dot)", wrong_at_three)
+@pytest.mark.parametrize("parameter", ["1 + 2", pytest.param("2", marks=pytest.mark.slow)])
+def test_the_tree_is_checked_in_the_shape_that_its_layer_now_has(sim, folder, parameter):
+    edit(folder / "popcheck_tree.sv", "= later_spare[1]", "= later_spare[1] ^ (PIPELINE == 3)")
     edit(folder / "popcheck_top_layer0.sv", ".PIPELINE(0)", f".PIPELINE({parameter})")
-    design = popcheck.open_build(NETWORK, folder).design
-    failure = check_trees(design, read_sources(folder), folder, simulator)
-    assert (failure and (failure.check, failure.layer)) == (check and (check, "layer0"))
+    failure = popcheck.verify(NETWORK, rtl=folder, sim=sim, limit=1).first_failure
+    expected = None if parameter == "2" else ("compressor_tree", "layer0")
+    assert (failure and (failure.check, failure.layer)) == expected
 
 
-def test_a_simulator_that_dies_on_a_tree_is_neither_a_pass_nor_the_trees_fault(simulator, folder):
+@pytest.mark.slow
+def test_a_simulator_that_dies_on_a_tree_is_neither_a_pass_nor_the_trees_fault(sim, folder):
     edit(folder / "popcheck_tree.sv", "endmodule", "always @(posedge clk) $finish;\nendmodule")
-    design = popcheck.open_build(NETWORK, folder).design
     for _ in range(2):  # nothing is remembered
-        assert check_trees(design, read_sources(folder), folder, simulator).check == "simulator"
+        assert popcheck.verify(NETWORK, rtl=folder, sim=sim).first_failure.check == "simulator"
 
 
 def test_a_tree_for_lanes_that_are_not_xnor_fails_although_a_sum_stands_in(sim, tmp_path):

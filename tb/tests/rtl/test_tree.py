@@ -6,21 +6,20 @@ import pytest
 
 from popcheck.rtl.generate.folder import handwritten
 from popcheck.scripts import tools
-from popcheck.tb.harness import HARNESS, harness_files
-from popcheck.tb.jobs import perform_all
-from popcheck.tb.simulator import Sources, build
-from popcheck.tb.trees import Shape, tree_runs, tree_station
+from popcheck.tb.harness import HARNESS
+from popcheck.tb.simulator import Sources
+from popcheck.tb.trees import Shape, beside_the_stand_in, check_shapes
 
 MITER = """
 module miter #(parameter int N = 5, parameter bit SHARE = 0) (input [N-1:0] x, w, output same);
   localparam int W = $clog2(N + 1);
   logic [W-1:0] count, sum;
-  logic carry;
+  logic carry, sum_carry;
   popcheck_tree #(.LANES(N), .SHARE(SHARE), .COUNT_W(W)) tree (
     .clk(1'b0), .load(1'b0), .inputs(x), .weights(w), .count, .carry);
-  popcheck_dot #(.SIMD(N), .XNOR(1), .IN_W(1), .WEIGHT_W(1), .DOT_W(W)) plain (
-    .clk(1'b0), .load(1'b0), .inputs(x), .weights(w), .dot(sum));
-  assign same = count + W'(carry) == sum;
+  popcheck_tree_sum #(.LANES(N), .SHARE(SHARE), .COUNT_W(W)) plain (
+    .clk(1'b0), .load(1'b0), .inputs(x), .weights(w), .count(sum), .carry(sum_carry));
+  assign same = {count, carry} == {sum, sum_carry} && count + W'(carry) == W'($countones(x ~^ w));
 endmodule
 """
 
@@ -44,23 +43,27 @@ def proved(folder, files, lanes, share):
     ("lanes", "share"), [*((n, 0) for n in range(5, 14)), *((n, 1) for n in range(9, 14))]
 )
 def test_tree_and_sum_are_equivalent(tmp_path, lanes, share):
-    assert proved(tmp_path, handwritten({"popcheck_tree", "popcheck_dot"}), lanes, share)
+    assert proved(tmp_path, handwritten({"popcheck_tree", "popcheck_tree_sum"}), lanes, share)
 
 
 def test_the_proof_fails_on_a_damaged_tree(tmp_path):
-    files = handwritten({"popcheck_tree", "popcheck_dot"})
+    files = handwritten({"popcheck_tree", "popcheck_tree_sum"})
     files = {
         name: text.replace("a & b | a & c | b & c", "a & b | a & c") for name, text in files.items()
     }
     assert not proved(tmp_path, files, 7, 0)
 
 
+def checked(shapes, text, simulator, folder):
+    shapes = {Shape(*shape, shape[0].bit_length()): f"tree{at}" for at, shape in enumerate(shapes)}
+    return check_shapes(shapes, Sources(HARNESS, {"all.sv": text}), folder, simulator, 0)
+
+
 def test_wide_trees_equal_the_model(simulator, tmp_path):
-    shapes = [Shape(38, False, 4), Shape(39, False, 1), Shape(113, False, 3), Shape(80, True, 2)]
-    stations = [tree_station(shape, "tree") for shape in shapes]
-    files = handwritten({"popcheck_mvtu"}) | harness_files(stations)
-    built = build(simulator, Sources(HARNESS, files, optimise=False))
-    outcomes, _ = perform_all(
-        built, stations, tree_runs(stations, simulator), tmp_path, tmp_path / "work"
-    )
-    assert [(outcome.failure, outcome.frames > 100) for outcome in outcomes] == [(None, True)] * 4
+    shapes = [(38, False, 4), (39, False, 1), (113, False, 3), (80, True, 2), (27, True, 0)]
+    assert checked(shapes, beside_the_stand_in(), simulator, tmp_path) is None
+
+
+def test_a_stand_in_with_the_right_sum_and_another_carry_fails(simulator, tmp_path):
+    text = beside_the_stand_in().replace(": agree[LANES-1];", ": agree[0];")
+    assert checked([(7, False, 0)], text, simulator, tmp_path).check == "compressor_tree"

@@ -1,0 +1,72 @@
+"""Child processes that end when their caller does, in whichever thread it runs."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+Process: TypeAlias = "subprocess.Popen[bytes]"
+_ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+@contextmanager
+def started(
+    command: Sequence[str | Path], cwd: Path, log: Path, env: Mapping[str, str]
+) -> Iterator[Process]:
+    """Run a command in a process group that dies with the block, however that ends."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def stop_if_abandoned() -> None:
+    """Call this while waiting. Only the main thread hears Ctrl-C, so the others must ask."""
+    if (abandoned := _ABANDONED.get()) and abandoned.is_set():
+        raise CancelledError
+
+
+def has_ended(process: Process) -> bool:
+    """Waits a moment for it."""
+    stop_if_abandoned()
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(0.02)
+    return process.returncode is not None
+
+
+def finish(command: Sequence[str | Path], cwd: Path, log: Path, env: Mapping[str, str]) -> int:
+    """Run a command to its end, and give its exit status."""
+    with started(command, cwd, log, env) as process:
+        while not has_ended(process):
+            pass
+        return process.returncode
+
+
+@contextmanager
+def in_background(work: Callable[[], T]) -> Iterator[Future[T]]:
+    """Do `work` in a thread. If it is unfinished when the block ends, its processes are killed."""
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(1, initializer=_ABANDONED.set, initargs=(abandoned,)) as pool:
+        try:
+            yield pool.submit(work)
+        finally:
+            abandoned.set()

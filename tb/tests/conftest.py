@@ -1,0 +1,18 @@
+"""Most tests are not about the long run, and would spend most of their time in it."""
+
+import pytest
+
+from popcheck.tb import plan
+
+
+@pytest.fixture(autouse=True)
+def brief_long_runs(request, monkeypatch):
+    if "whole_long_runs" not in request.fixturenames:
+        monkeypatch.setattr(plan, "_WHOLE_LONG_RUN", 2e4)
+        monkeypatch.setattr(plan, "_LONG_RUN", 1e4)
+        monkeypatch.setattr(plan, "_PAUSE", 0)
+
+
+@pytest.fixture
+def whole_long_runs():
+    """Ask for this to get the runs that users do."""
