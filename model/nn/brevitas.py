@@ -188,7 +188,8 @@ class BrevitasSource(QonnxSource):
         shapes = [(len(x), *n.shape) for n in (*self._quantizers, self.lowered.graph.nodes[-1])]
         several = isinstance(given, tuple | list) and not hasattr(given, "value")
         outputs = [_array(output) for output in (given if several else [given])]
-        scores = next((found for found in spy.ended if found.shape == shapes[-1]), outputs[0])
+        ended = spy.ended + spy.picked * bool(self.lowered.graph.to_label)
+        scores = next((found for found in ended if found.shape == shapes[-1]), outputs[0])
         *quantized, scores = (
             values.reshape(shape)
             if values.size == np.prod(shape)
@@ -204,13 +205,16 @@ class _Spy(torch.overrides.TorchFunctionMode):
     def __init__(self, units: Sequence[Units]) -> None:
         super().__init__()
         self.ended: list[Array] = []
+        self.picked: list[Array] = []  # the last only, since quantizers take maxima too
         self._units = iter(units)
 
     def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in _ENDINGS:
-            self.ended += map(_array, args[:1])
+            self.ended.append(_array(args[0] if args else kwargs["input"]))
         result = func(*args, **kwargs)
+        if name in ("max", "min") and isinstance(result, tuple):  # values and classes
+            self.picked = [_array(args[0] if args else kwargs["input"])]
         if name in _PRODUCTS and (units := next(self._units, None)):
             return _with_values(result, _exact(func, args, kwargs, units, _array(result)))
         return result

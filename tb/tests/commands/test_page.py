@@ -27,7 +27,8 @@ document.body.textContent = "SURVEY" + [
 
 
 def test_a_failure_is_drawn_below_the_verdict_and_users_text_stays_text(sim, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    # On GitHub's runners both are on PATH, and only the first starts.
+    browser = shutil.which("google-chrome") or shutil.which("chromium")
     if not browser:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
     rng = np.random.default_rng(0)

@@ -186,6 +186,7 @@ class Ending(nn.Module):
         (lambda x: x.argmax(1), lambda x: x.argmin(1)),
         (lambda x: x.topk(2, largest=False), lambda x: x.topk(2)),
         (lambda x: x.softmax(1).argmax(1), lambda x: x.softmax(1).argmin(1)),
+        (lambda x: x.max(1)[1], lambda x: x.min(1)[1]),
         (torch.sigmoid, lambda x: x.softmax(1)),
     ],
 )
