@@ -80,8 +80,11 @@ def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
             boxes.append(_KEPT_WHOLE)
             script.append("read_verilog -sv -overwrite kept.sv")
     slang = [
-        # As in the bench, a macro outlives its file, and an include is sought in the folder first.
-        f"--top {top} --single-unit --incdir-first -I .",
+        # As in the bench, a macro outlives its file, and an include is sought beside it first.
+        f"--top {top} --single-unit -I .",
+        # The bench hides these regions as well as those that Yosys hides by itself.
+        "--translate-off-format synthesis,synthesis_off,synthesis_on",
+        "--translate-off-format xilinx,synthesis_off,synthesis_on",
         # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
         "--no-implicit-memories --unroll-limit 100000000",
         *(f"--blackboxed-module {name}" for name in boxes),
@@ -99,9 +102,9 @@ def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
 
 def _stands_alone(text: bytes) -> bool:
     """Whether this is the module kept whole and nothing else, with no macro or pragma in it."""
-    code = re.sub(rb"`default_nettype \w+|//(?!.*translate_o).*", b"", text).decode("latin-1")
+    code = re.sub(rb"`default_nettype \w+|//(?!.*_off).*", b"", text).decode("latin-1")
     modules = re.findall(r"\bmodule\s+(\w+)", code)
-    return modules == [_KEPT_WHOLE] and not re.search("`|::|[$]readmem|translate_o", code)
+    return modules == [_KEPT_WHOLE] and not re.search("`|::|[$]readmem|_off", code)
 
 
 def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool) -> Netlist:

@@ -162,26 +162,29 @@ def test_a_netlist_is_no_input_to_synthesis():
 
 
 def test_yosys_reads_the_files_that_were_verified(sim, tmp_path, monkeypatch):
-    """Sub-folders, an image of any name, and a macro from an earlier file; all among spaces."""
+    """Sub-folders, an image of any name, an earlier file's macro and hidden text, among spaces."""
     for name in ("t m p", "rtl/my lib/images", "rtl/images"):
         Path(name).mkdir(parents=True)
     shutil.move("rtl/popcheck_rom.sv", "rtl/my lib")
     shutil.copy("rtl/layer0_weights.hex", "rtl/images/right.mem")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "t m p"))
+    monkeypatch.setattr(tempfile, "tempdir", None)
     for decoy in ("rtl/layer0_weights.hex", "rtl/my lib/images/right.mem"):
         Path(decoy).write_text("0\n" * 12)
-    Path("rtl/my lib/image.svh").write_text('`define IMAGE "layer0_weights.hex"\n')
-    Path("rtl/image.svh").write_text('`define IMAGE "images/right.mem"\n')
-    Path("rtl/my lib/first.sv").write_text('`include "image.svh"\n')
+    Path("rtl/image.svh").write_text('`define IMAGE "layer0_weights.hex"\n')
+    Path("rtl/my lib/image.svh").write_text('`define IMAGE "images/right.mem"\n')
+    hidden = [
+        f'// {tool} {word}_off\n`include "../image.svh"\n// {tool} {word}_on\n'
+        for tool in ("pragma", "synopsys", "synthesis", "xilinx")
+        for word in ("translate", "synthesis")
+    ]
+    Path("rtl/my lib/first.sv").write_text("".join(['`include "image.svh"\n', *hidden]))
     edit("rtl/files.f", "popcheck_rom.sv", "my lib/popcheck_rom.sv")
-    Path("rtl/files.f").write_text("my lib/first.sv\n" + Path("rtl/files.f").read_text())
+    Path("rtl/files.f").write_text("my lib/first.sv  // ours\n" + Path("rtl/files.f").read_text())
     edit("rtl/popcheck_top_layer0.sv", '"layer0_weights.hex"', "`IMAGE")
     before = sorted(Path("rtl").rglob("*"))
     result = popcheck.synth(NETWORK, rtl="rtl", target="ice40", out="o u t", sim=sim)
     assert result and result.netlist_verified_frames and sorted(Path("rtl").rglob("*")) == before
-
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "t m p"))
-    monkeypatch.setattr(tempfile, "tempdir", None)
-    assert popcheck.synth(NETWORK, rtl="rtl", target="ice40", out="o", verify=False).luts
 
 
 @pytest.mark.parametrize("joined", [False, True])
