@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from popcheck.model.data import DataLike, data_warnings
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.model.importers import load_model
 from popcheck.model.sources import SourceMismatchError
 from popcheck.model.ties import Comparison, check_sample
@@ -31,6 +31,7 @@ class Prediction:
     source: Comparison = field(default_factory=Comparison)  # on a sample
 
 
+@command
 def predict(
     model: object, data: DataLike, *, out: Path | str | None = None, **reading: Unpack[Reading]
 ) -> Prediction:
@@ -85,6 +86,7 @@ class Built:
         return Prediction(scores, labels, output=self.design.network.output(scores))
 
 
+@command
 def build(
     model: object, data: DataLike | None = None, *, out: Path | str, **choices: Unpack[Choices]
 ) -> Built:
@@ -119,6 +121,5 @@ def is_design_file(name: str) -> bool:
 def open_build(model: object, folder: Path | str) -> Built:
     """A folder that `build` wrote earlier from `model`."""
     recipe = read_recipe(Path(folder))
-    return Built(
-        Path(folder), design_from(load_model(model, None, recipe.input_type), recipe), recipe
-    )
+    loaded = load_model(model, None, recipe.input_type)
+    return Built(Path(folder), design_from(loaded, recipe), recipe)

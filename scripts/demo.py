@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from popcheck.model.files import OutFolder, npz_bytes
+from popcheck.model.files import command, npz_bytes
 from popcheck.model.importers import load_model
 from popcheck.model.storage import network_bytes
 from popcheck.scripts.outputs import cleared
@@ -12,19 +12,21 @@ from popcheck.scripts.verify import verify
 from popcheck.tb.runs import Mode
 
 
+@command
 def demo(
     *, out: Path | str | None = None, seed: int = 0, mode: Mode = "lockstep", **options: Any
 ) -> Report:
     """With `out`, the network and its test split are kept there too. Needs the `train` extra."""
     from popcheck.model.nn.demo import train_demo
 
-    cleared(out)
+    if folder := cleared(out):
+        folder.claim(["network.npz", "test.npz"])
     module, x, y = train_demo(abs(seed))
     model = load_model(module, x)
-    if out is not None:
+    if folder:
         files = {
             "network.npz": network_bytes(model.network),
             "test.npz": npz_bytes({"x": x, "y": y}),
         }
-        OutFolder(out).write(files)
+        folder.write(files)
     return verify(model, (x, y), out=out, seed=seed, mode=mode, **options)

@@ -12,7 +12,7 @@ from typing import Unpack
 
 from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.model.ties import Allowance
@@ -21,17 +21,20 @@ from popcheck.scripts.inputs import Reading, read_inputs, with_stimulus
 from popcheck.scripts.outputs import cleared, publish, replay_command
 from popcheck.scripts.report import Report, make_report
 from popcheck.scripts.verify import progress_bar
-from popcheck.tb.foreign.bench import adapt, copy_memories, explained
+from popcheck.tb.foreign.bench import Adapted, adapt, copy_memories, explained
 from popcheck.tb.foreign.draft import draft_text
-from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, elaborate, literal
+from popcheck.tb.foreign.elaboration import VERILATOR_FLAGS, as_synthesis_reads, elaborate, literal
 from popcheck.tb.foreign.matrix import matrix_layer
 from popcheck.tb.foreign.presets import check_wiring, streams, with_preset
 from popcheck.tb.foreign.settings import Dut, Value, read_dut
 from popcheck.tb.runs import Mode
 from popcheck.tb.simulator import CompileError, Sources, build, run_cases
-from popcheck.tb.verification import Bench, Settings, verify_bench
+from popcheck.tb.verification import Bench, Result, Settings, verify_bench
+
+_ONLY_IN_SYNTHESIS = "only the text that synthesis reads fails; look at `ifdef and translate_off"
 
 
+@command
 def verify_dut(
     dut: Path | str,
     data: DataLike | None = None,
@@ -66,20 +69,26 @@ def verify_dut(
         if described.matrix and reading.get("input_type"):
             raise InputError("[matrix] has its own `input_type`; leave out --input-type")
     inputs = read_inputs(function, data, **reading)
-    network = inputs.model.network
+    with about(path):
+        network = inputs.model.network.with_argmax() if described.argmax else inputs.model.network
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work, progress_bar(progress) as bar:
         with about(path):
-            adapted = adapt(
-                described, design, network.with_argmax() if described.argmax else network
-            )
+            adapted = adapt(described, design, network)
             place = copy_memories(described, path.parent, Path(work))
         station, promised = adapted.station, described.cycles
         inputs = with_stimulus(inputs, station, seed, reading.get("limit"))
-        assert inputs.frames is not None
-        bench = Bench([station], adapted.sources, place, rate_known=promised is not None)
-        result = verify_bench(bench, inputs.frames, simulator, settings, bar)
-    with about(path):
-        result = explained(result, described, station)
+
+        def run(text: Adapted) -> Result:
+            assert inputs.frames is not None
+            bench = Bench([text.station], text.sources, place, rate_known=promised is not None)
+            result = verify_bench(bench, inputs.frames, simulator, settings, bar)
+            return explained(result, described, text.station)
+
+        with about(path):
+            result = run(adapted)
+        if not result.failure:
+            others = as_synthesis_reads(described, path.parent, simulator)
+            result = _with_others(result, (run(adapt(described, text, network)) for text in others))
     report = make_report(inputs, station, result, settings, sim, data is not None, allowance)
     warnings = [*report.warnings, *adapted.warnings]
     if report.passed and (report.scores == report.scores[0]).all():
@@ -92,6 +101,18 @@ def verify_dut(
         report = replace(report, replay=replay_command(model, data, inputs, None, folder, options))
     publish(report, folder, result.waves)
     return report
+
+
+def _with_others(result: Result, others: Iterator[Result]) -> Result:
+    """The first failure among the texts that only synthesis reads, or else `result`."""
+    try:
+        for other in others:
+            if other.failure:
+                return replace(other, hint=_ONLY_IN_SYNTHESIS)
+    except InputError as error:  # such as a vendor's cell that has no model
+        cause = " ".join(str(error).split())
+        result.unseen.append(f"synthesis may read other text, which was not checked ({cause})")
+    return result
 
 
 def _function(dut: Dut, folder: Path, model: object, seed: int) -> object:

@@ -15,7 +15,7 @@ from popcheck.model.importers import load_model
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.rtl.generate.design import DEFAULT_TOP, Design, Options, plan
-from popcheck.rtl.generate.folder import Recipe
+from popcheck.rtl.generate.folder import ANOTHERS, Recipe
 from popcheck.rtl.generate.folding import read_folds
 from popcheck.tb.stations import Station
 from popcheck.tb.stimulus import random_frames
@@ -111,7 +111,13 @@ def choose_recipe(model: Model, **choices: Unpack[Choices]) -> Recipe:
 
 def design_from(model: Model, recipe: Recipe) -> Design:
     with about(model.name):
-        return plan(model.network.with_argmax() if recipe.argmax else model.network, recipe.options)
+        try:
+            network = model.network.with_argmax() if recipe.argmax else model.network
+            return plan(network, recipe.options)
+        except InputError:
+            if recipe.is_anothers(model.network):
+                raise InputError(ANOTHERS) from None
+            raise
 
 
 def with_stimulus(inputs: Inputs, design: Design | Station, seed: int, limit: int | None) -> Inputs:

@@ -75,6 +75,9 @@ class Report:
     coverage: dict[str, dict[str, int]] = field(default_factory=dict)
     source_rounded: int = 0
     ties: Ties = field(default_factory=Ties)
+    longest_run_frames: int = 0
+    unseen: list[str] = field(default_factory=list)
+    hint: str | None = None
     # These go to `outputs.npz` and the page.
     scores: Array = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
     labels: Ints = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
@@ -152,6 +155,9 @@ def make_report(
         coverage=result.coverage,
         source_rounded=found.rounded,
         ties=found.ties,
+        longest_run_frames=result.longest_run,
+        unseen=result.unseen,
+        hint=result.hint,
         scores=scores,
         output=design.network.output(scores),
         labels=labels,

@@ -34,10 +34,11 @@ def layer_cells(layers: Sequence[LayerRow]) -> list[list[object]]:
 
 def verdict(report: Report) -> str:
     if not report.passed:
-        return f"FAILED: {report.model}: {report.first_failure or 'outputs are missing'}"
+        cause = [str(report.first_failure or "outputs are missing"), *filter(None, [report.hint])]
+        return f"FAILED: {report.model}: {'; '.join(cause)}"
     sources = "source = " if "source_mismatch" in report.checks else ""
     equal = f"{sources}model = RTL on {report.frames:,} frames"
-    return f"PASSED: {report.model}: {equal}{apart_from(report.ties)}"
+    return "; ".join([f"PASSED: {report.model}: {equal}{apart_from(report.ties)}", *report.unseen])
 
 
 def apart_from(ties: Ties) -> str:
@@ -77,6 +78,8 @@ def facts(report: Report) -> dict[str, str]:
             f"{report.cycles:,} cycles of data in {report.sim_seconds:.1f} s, {more:,} of other "
             f"runs ({report.simulator}, {report.mode}, seed {report.seed})"
         )
+    if report.longest_run_frames:
+        found["longest"] = f"{report.longest_run_frames:,} frames without a reset"
     if report.coverage:
         hit, reachable = (
             sum(bins[key] for bins in report.coverage.values()) for key in ("hit", "reachable")

@@ -10,12 +10,12 @@ from typing import Any, Unpack
 
 from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.model.synthetic import named_matvec
 from popcheck.model.ties import Allowance
-from popcheck.rtl.generate.folder import folder_files, read_recipe
+from popcheck.rtl.generate.folder import ANOTHERS, folder_files, read_recipe
 from popcheck.scripts import tools
 from popcheck.scripts.inputs import (
     Choices,
@@ -33,6 +33,7 @@ from popcheck.tb.runs import Mode
 from popcheck.tb.verification import Settings
 
 
+@command
 def verify(
     model: object,
     data: DataLike | None = None,
@@ -77,9 +78,9 @@ def verify(
         if rtl is None:
             OutFolder(fresh).write(folder_files(design, inputs.model.name))
         place = Path(fresh if rtl is None else rtl).resolve()
-        result = verify_folder(
-            design, place, inputs.frames, simulator, settings, bar, bool(recipe and recipe.netlist)
-        )
+        result = verify_folder(design, place, inputs.frames, simulator, settings, bar)
+    if result.failure and recipe and recipe.is_anothers(design.network):
+        result.hint = ANOTHERS
     report = make_report(inputs, design, result, settings, sim, data is not None, allowance)
     if folder and not report.passed:
         options = {"rtl": rtl, "seed": seed, "stall": stall, "sim": sim, "mode": mode}

@@ -23,7 +23,7 @@ from popcheck.tb import trees
 from popcheck.tb.harness import HARNESS
 from popcheck.tb.jobs import Progress
 from popcheck.tb.processes import in_background
-from popcheck.tb.shipped import Files, Shipped, as_each_tool_reads
+from popcheck.tb.shipped import Files, Shipped, as_each_tool_reads, refuse_unportable
 from popcheck.tb.simulator import CompileError, Simulator, Sources, with_last_newline
 from popcheck.tb.slices import Slicer
 from popcheck.tb.stations import Station, Weights, top_station, unit_station
@@ -64,7 +64,6 @@ def verify_folder(
     simulator: Simulator,
     settings: Settings,
     progress: Progress | None = None,
-    _netlist: bool = False,
 ) -> Result:
     """A netlist has only pins to check. RTL also has its layers driven and its trees checked."""
     recipe = rtl_folder.read_recipe(folder)
@@ -78,6 +77,7 @@ def verify_folder(
             if recipe.netlist:
                 result = run(_netlist_bench(bench, files), progress=progress)
             for shipped in [] if recipe.netlist else as_each_tool_reads(files, design.options.top):
+                refuse_unportable(shipped.text())
                 check = trees.TreeCheck(shipped, images, simulator.within(settings.workers))
                 sliced = _sliced_bench(bench, design, weights, shipped, check, simulator)
                 if settings.code_coverage and simulator.name == "verilator":

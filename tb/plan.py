@@ -22,7 +22,7 @@ _TIMING_FRAMES = 10
 _LONG_FRAMES = 2**17 + 64  # so that a counter of 17 bits wraps, and some frames follow
 _SHORT_PAUSE, _LONG_PAUSE = 2**12 + 64, 2**16 + 64  # cycles
 # Microseconds of work, as `cycle_cost` reckons them.
-_WHOLE_LONG_RUN = 4e6  # the most that is spent to reach `_LONG_FRAMES`
+_WHOLE_LONG_RUN = 3e6  # the most that is spent to reach `_LONG_FRAMES`
 _LONG_RUN = 7e5  # what is spent where that is not enough
 _PAUSE = 4e4
 _FILL = 1e7  # only a buffer that is very deep, or never full, takes it all

@@ -198,21 +198,28 @@ def as_each_tool_reads(files: Files, top: str = "") -> list[Shipped]:
     for macro in filter(common.mentions, _TOOL_MACROS):
         other = Shipped(files, top, ("SYNTHESIS", macro))
         texts.setdefault(other.text(), other)
-    for text in texts:
-        if found := _UNPORTABLE.search(text):
-            file = re.findall(r'^`line \d+ "(.*)"', text[: found.end()], re.MULTILINE)[-1]
-            raise CompileError(
-                f"{file}: tools differ on what `{found[1] or found[2]}` means here; use "
-                "`ifndef SYNTHESIS to hide text, and `unique case` to speed up a case"
-            )
     return list(texts.values())
 
 
-def differing_texts(files: Files, macros: Sequence[str]) -> list[str]:
-    """What synthesis tools read, where that is not what a simulator with these `macros` does."""
+def refuse_unportable(text: str) -> None:
+    """Raise `CompileError` for a comment or attribute that only some tools obey."""
+    if found := _UNPORTABLE.search(text):
+        file = re.findall(r'^`line \d+ "(.*)"', text[: found.end()], re.MULTILINE)[-1]
+        raise CompileError(
+            f"{file}: tools differ on what `{found[1] or found[2]}` means here; use "
+            "`ifndef SYNTHESIS to hide text, and `unique case` to speed up a case"
+        )
+
+
+def differing_texts(files: Files, macros: Sequence[str]) -> Iterator[str]:
+    """What synthesis tools read, where that is not what a simulator with these `macros` does.
+
+    Ends with a `CompileError` if some tool could read yet another text.
+    """
     simulated = Shipped(files, macros=macros, hiding=())
     words = "|".join(["SYNTHESIS", *_TOOL_MACROS, *macros])
-    if not simulated.mentions(rf"`(ifn?def|elsif)\b.*\b({words})\b|(?i:{_UNPORTABLE.pattern})"):
-        return []
-    texts = [each.text() for each in as_each_tool_reads(files)]
-    return [text for text in texts if simulated.error or text != simulated.text()]
+    if simulated.mentions(rf"`(ifn?def|elsif)\b.*\b({words})\b|(?i:{_UNPORTABLE.pattern})"):
+        texts = [each.text() for each in as_each_tool_reads(files)]
+        yield from (text for text in texts if simulated.error or text != simulated.text())
+        for text in texts:
+            refuse_unportable(text)

@@ -24,8 +24,7 @@ from cocotb_tools import config
 from filelock import FileLock, Timeout
 
 from popcheck.model.errors import InputError
-from popcheck.tb.processes import Process, finish, stop_if_abandoned
-from popcheck.tb.processes import started as started
+from popcheck.tb.processes import Process, finish, started, stop_if_abandoned
 
 SimName = Literal["verilator", "icarus"]
 _KEPT_BUILDS = 400

@@ -84,6 +84,7 @@ class Result:
     coverage: dict[str, dict[str, int]] = field(default_factory=dict)
     longest_run: int = 0  # the most frames that went through the whole design without a reset
     unseen: list[str] = field(default_factory=list)  # what a pass does not show, in words
+    hint: str | None = None  # a likely cause of the failure
     waves: bytes | None = None
 
 

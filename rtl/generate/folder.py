@@ -12,7 +12,7 @@ import numpy as np
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
 from popcheck.model.files import read_settings, reading
-from popcheck.model.layers import MatVec
+from popcheck.model.layers import Argmax, MatVec
 from popcheck.model.network import Network
 from popcheck.model.settings import parse
 from popcheck.rtl.generate import verilog
@@ -25,6 +25,7 @@ from popcheck.rtl.generate.syntax import is_keyword
 HANDWRITTEN = Path(__file__).resolve().parent.parent
 MANIFEST, STREAMS = "design.json", "streams.json"
 VERSION = 1  # of the manifest; one without a version is version 0
+ANOTHERS = "the folder was built from another model; give that one, or build again"
 INPUT_VECTORS, OUTPUT_VECTORS = "vectors/input.mem", "vectors/output.mem"
 _TAKEN = (
     r"popcheck_(tb(_\w*)?|harness|station\d+)|std|LUT[1-6]|SB_LUT4"  # by the bench and by cells
@@ -47,6 +48,10 @@ class Recipe:
     def zero_padding(self) -> bool:
         """Whether the output's padding is promised to be zero."""
         return self.version >= 1
+
+    def is_anothers(self, network: Network) -> bool:
+        """Whether the folder is known to have been built from some other network."""
+        return self.layers not in (None, layers_hash(network))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"
@@ -103,7 +108,10 @@ def folder_files(
 
 
 def layers_hash(network: Network) -> str:
-    """Equal for networks whose layers hold the same numbers, whatever they are called."""
+    """Equal for networks whose layers hold the same numbers, whatever they are called.
+
+    An argmax holds none, so `--argmax` changes nothing.
+    """
     found = hashlib.sha256()
 
     def add(value: object) -> None:
@@ -116,7 +124,8 @@ def layers_hash(network: Network) -> str:
             found.update(repr(value).encode())
 
     for layer in network.layers:
-        add(layer)
+        if not isinstance(layer, Argmax):
+            add(layer)
     return found.hexdigest()[:32]
 
 

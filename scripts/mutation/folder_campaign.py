@@ -87,13 +87,13 @@ def folder_campaign(referee: Referee, count: int, seed: int, sim: str) -> Score:
             faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
             if mutant.kind == "bit" or referee.screen(faulty, unchanged) == "changed":
                 break
-        status, detail = _fate(referee, faulty, trial)
+        status, detail = fate(referee, faulty, trial)
         return Verdict(mutant.name, mutant.kind, *mutant.described, status, detail, trial.name)
 
     return Score("built folders", seed, referee.pool.map(judge, range(count), " mutants"))
 
 
-def _fate(referee: Referee, faulty: Trial, correct: Trial) -> tuple[Status, str]:
+def fate(referee: Referee, faulty: Trial, correct: Trial) -> tuple[Status, str]:
     if failure := referee.failure(faulty, correct.files):
         return "undecided" if failure.check in NO_VERDICT else "killed", str(failure)
     if failure := referee.failure(_NetlistRun(**vars(faulty)), correct.files):

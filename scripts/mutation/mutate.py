@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.model.settings import known_keys
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.scripts import tools
@@ -22,6 +22,7 @@ from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.pool import open_pool
 
 
+@command
 def mutate(
     model: object = None,
     *,

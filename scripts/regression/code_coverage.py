@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from popcheck.rtl.generate.folder import HANDWRITTEN
+from popcheck.tb.trees import STAND_IN
 
+_SHIPPED = [path for path in HANDWRITTEN.glob("*.sv") if path.stem != STAND_IN]
 KINDS = ("line", "branch", "toggle")
 _WAIVED = re.compile("verilator coverage_off.*?verilator coverage_on", re.DOTALL)
 Counts = Mapping[str, int]  # hits, by "file line kind what"
@@ -14,7 +16,7 @@ Counts = Mapping[str, int]  # hits, by "file line kind what"
 
 def read_counts(paths: Iterable[Path]) -> dict[str, int]:
     counts: dict[str, int] = {}
-    ours = {path.name for path in HANDWRITTEN.glob("*.sv")}
+    ours = {path.name for path in _SHIPPED}
     for path in paths:
         for record, hits in re.findall(r"^C '(.*)' (\d+)$", path.read_text(), re.MULTILINE):
             point = dict(re.findall("\x01([^\x02]*)\x02([^\x01]*)", record))
@@ -41,7 +43,7 @@ class CodeCoverage:
         """Verilator has no points for code that was never elaborated, which would flatter."""
         modules = {file for file, *_ in self.points}
         lines = {(file, line) for file, line, kind, _ in self.points if kind != "toggle"}
-        for path in HANDWRITTEN.glob("*.sv"):
+        for path in _SHIPPED:
             source = _WAIVED.sub(lambda found: "\n" * found[0].count("\n"), path.read_text())
             for number, text in enumerate(source.splitlines(), 1):
                 process = re.match(r" *(always_\w+|initial) ", text)

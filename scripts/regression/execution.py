@@ -7,11 +7,11 @@ from pathlib import Path
 from popcheck.model.errors import InputError
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.code_coverage import read_counts
-from popcheck.scripts.regression.journal import fingerprint
 from popcheck.scripts.regression.matrix import Job
 from popcheck.scripts.regression.results import JobResult
 from popcheck.scripts.report import Report
 from popcheck.scripts.verify import verify
+from popcheck.tb.fingerprint import fingerprint
 from popcheck.tb.trace import Failure
 
 

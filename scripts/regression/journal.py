@@ -4,8 +4,6 @@ import json
 from typing import Any
 
 from popcheck.model.files import OutFolder, read_settings
-from popcheck.tb.fingerprint import digest as digest
-from popcheck.tb.fingerprint import fingerprint as fingerprint
 
 
 class Journal:

@@ -13,7 +13,7 @@ from popcheck.model.files import read_settings, reading
 from popcheck.model.settings import known_keys, typed
 from popcheck.model.ties import Allowance
 from popcheck.scripts.regression.corners import CORNERS
-from popcheck.scripts.regression.journal import digest
+from popcheck.tb.fingerprint import digest
 from popcheck.tb.runs import Mode
 from popcheck.tb.simulator import SimName
 from popcheck.tb.verification import Settings

@@ -7,21 +7,23 @@ from functools import partial
 from pathlib import Path
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.files import OutFolder, command
 from popcheck.scripts import tools
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.execution import execute, our_code
-from popcheck.scripts.regression.journal import Journal, digest
+from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.matrix import DEFAULT, Job, read_matrix
 from popcheck.scripts.regression.pool import Pool, open_pool
 from popcheck.scripts.regression.results import JobResult, Regression
 from popcheck.scripts.regression.shrinking import shrink
 from popcheck.scripts.regression.worker import Lost
+from popcheck.tb.fingerprint import digest
 from popcheck.tb.trace import Failure
 
 _RESULTS = ("report.json", "report.html", "junit.xml", "coverage.info", "toggles.info")
 
 
+@command
 def regress(
     matrix: Path | str = DEFAULT,
     *,

@@ -14,7 +14,7 @@ from popcheck.scripts import tools
 from popcheck.scripts.synthesis.area import Area, Netlist
 from popcheck.scripts.synthesis.targets import Device, Target
 from popcheck.tb.own_rtl import VENDOR_LUTS
-from popcheck.tb.simulator import started
+from popcheck.tb.processes import started
 
 _KEPT_WHOLE = "popcheck_tree_triples"
 _WAYS_OUT = {

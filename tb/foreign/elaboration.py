@@ -93,7 +93,7 @@ def elaborate(dut: Dut, folder: Path, simulator: Simulator) -> Elaborated:
                 raise first from None
 
 
-def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> list[Elaborated]:
+def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> Iterator[Elaborated]:
     """The texts that synthesis tools read, if they are not the simulator's.
 
     Raises `InputError` if there is such a text and it cannot be simulated.
@@ -104,16 +104,14 @@ def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> list[Ela
         *(s.parent for s in sources),
     ]
     defines = [_define(k, v).removeprefix("-D") for k, v in dut.defines.items() if v is not False]
+    read = _verilator if simulator.name == "verilator" else _icarus
     try:
-        texts = differing_texts(Files(sources, includes, defines), _MACROS[simulator.name])
+        for text in differing_texts(Files(sources, includes, defines), _MACROS[simulator.name]):
+            with _probing(dut) as work:
+                (work / "synthesis.sv").write_text(text)
+                yield read(simulator, work, ["synthesis.sv"])
     except CompileError as error:
         raise InputError(str(error)) from None
-    read, found = _verilator if simulator.name == "verilator" else _icarus, []
-    for text in texts:
-        with _probing(dut) as work:
-            (work / "synthesis.sv").write_text(text)
-            found.append(read(simulator, work, ["synthesis.sv"]))
-    return found
 
 
 @contextmanager

@@ -67,3 +67,16 @@ def test_someones_link_to_nothing_stays(tmp_path):
     (tmp_path / "n.npz").symlink_to("on_a_disk_that_is_not_mounted")
     with pytest.raises(InputError, match="was not written by popcheck"):
         save_network(FIRST, tmp_path / "n.npz")
+
+
+@pytest.mark.parametrize("name", ["verify", "predict"])
+def test_data_that_an_earlier_run_wrote_is_kept(tmp_path, name):
+    OutFolder(tmp_path).write({"outputs.npz": (data := files.npz_bytes({"x": [[0, 1, 1]]}))})
+    with pytest.raises(InputError, match="is an input of this command"):
+        getattr(popcheck, name)(FIRST, tmp_path / "outputs.npz", out=tmp_path)
+    assert (tmp_path / "outputs.npz").read_bytes() == data
+
+
+def test_the_demo_keeps_a_network_that_it_did_not_train(saved):
+    with pytest.raises(InputError, match="holds a network from `save_network`"):
+        popcheck.demo(out="out")

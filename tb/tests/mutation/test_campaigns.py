@@ -10,6 +10,7 @@ import popcheck
 from popcheck.model.errors import InputError
 from popcheck.model.files import OutFolder
 from popcheck.scripts.cli import run
+from popcheck.scripts.mutation import folder_campaign
 from popcheck.scripts.mutation.memory_campaign import memory_campaign
 from popcheck.scripts.mutation.rtl_campaign import corner_trials, rtl_campaign
 from popcheck.scripts.mutation.rtl_faults import Mutant
@@ -103,6 +104,26 @@ def test_faults_in_tfc_are_caught_in_every_layer(shared, tmp_path, sim):
     verdicts = json.loads((tmp_path / "report.json").read_text())["verdicts"]
     layers = len(popcheck.load_model(model).network.layers)
     assert len({v["name"] for v in verdicts if v["status"] == "killed"}) == layers
+
+
+@pytest.mark.slow
+def test_a_survivor_in_a_folder_is_judged_by_its_netlist(referee, monkeypatch):
+    """The bench is made blind, so each fault reaches the netlist's run."""
+    (trial,) = corner_trials(["argmax_signed"], "verilator", 0)
+    monkeypatch.setattr(folder_campaign, "_NETLIST_CYCLES", 2**12)
+    referee.failure = lambda given, _: None if type(given) is type(trial) else given()
+    for (old, new), status in (
+        (TIE, "survived"),
+        (("!last || free", "free || !last"), "equivalent"),
+    ):
+        faulty = replace(trial, files={**trial.files, FILE: planted(trial, old, new).text})
+        assert folder_campaign.fate(referee, faulty, trial)[0] == status
+
+
+@pytest.mark.slow
+def test_faults_are_planted_in_the_folders_of_random_networks(tmp_path):
+    score = popcheck.mutate(folders=True, count=2, out=tmp_path, workers=1)
+    assert score and {each.design for each in score.verdicts} == {"network 10000"}
 
 
 @pytest.mark.parametrize(
