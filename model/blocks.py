@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from popcheck.model import limits
 from popcheck.model.errors import InputError, at_most
-from popcheck.model.settings import known_keys
+from popcheck.model.io.settings import known_keys
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,14 @@ class DataType:
         """One less than the number of values: how many thresholds produce this type."""
         return (self.hi - self.lo) // self.step
 
+    @property
+    def values(self) -> Ints:
+        return np.arange(self.lo, self.hi + 1, self.step)
+
+    def codes_like(self, other: "DataType") -> bool:
+        """Whether the same bits stand for the same value in both."""
+        return (self.bits, self.signed, self.bipolar) == (other.bits, other.signed, other.bipolar)
+
     @cached_property
     def storage(self) -> np.dtype[Any]:
         """The smallest signed NumPy type that holds every code and value."""
@@ -125,6 +133,13 @@ class DataType:
 BIPOLAR = DataType(-1, 1, bipolar=True)
 BINARY = DataType(0, 1)
 TERNARY = DataType(-1, 1)
+
+
+def narrowest_type(values: Array) -> DataType:
+    """BIPOLAR, or else the least range with 0 and 1 in it that holds these whole numbers."""
+    if np.all(np.abs(values) == 1):
+        return BIPOLAR
+    return DataType(min(values.min(), 0), max(values.max(), 1))
 
 
 def to_bits(values: Ints, dtype: DataType) -> NDArray[np.uint8]:

@@ -83,14 +83,22 @@ class Step:
 
     op: str
     operand: Array = field(default_factory=lambda: np.zeros(0))
+    # For the op "choose", after a concatenation: value i goes through `choices[operand[i]]`.
+    choices: tuple[tuple["Step", ...], ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "operand", np.asarray(self.operand))
-        if self.op not in OPS:
+        if self.op not in OPS and not (self.op == "choose" and self.choices):
             raise InputError(f"unknown host step {self.op!r}; a newer popcheck may know it")
 
 
 def run_steps(steps: Iterable[Step], x: Array) -> Array:
     for step in steps:
-        x = OPS[step.op](x, step.operand)
+        if step.choices:
+            results = [run_steps(each, x) for each in step.choices]
+            x = results[0]
+            for number, result in enumerate(results[1:], 1):
+                x = np.where(step.operand == number, result, x)
+        else:
+            x = OPS[step.op](x, step.operand)
     return x

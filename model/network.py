@@ -1,6 +1,6 @@
 """`Network`: what every source becomes, and what all hardware is made from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -13,18 +13,13 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.host import Step, run_steps
-from popcheck.model.layers import Argmax, Layer
+from popcheck.model.layers.argmax import Argmax
+from popcheck.model.layers.base import Layer
+from popcheck.model.nodes import INPUT, NO_HINTS, Hints, Node, batches, evaluate, layer_name
 
 LabelRule = Literal["argmax", "last_argmax", "highest_bit", "above", "value"]
-# A batch's widest activation stays in the processor's cache. A power of two would thrash it.
-_BATCH_VALUES = 500_000
 _SOFTMAXES = ("softmax", "log_softmax")
 _SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
-
-
-def layer_name(index: int) -> str:
-    """How reports, RTL instances and memory images all call a layer."""
-    return f"layer{index}"
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,11 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Integer layers between two lists of host steps. Running it is the reference model.
+    """A graph of integer layers between two lists of host steps. It is the reference model.
+
+    Layer n gives the tensor `layer{n}`, and the last layer gives the output. `reads` names the
+    tensors that each layer takes: `input`, or those of earlier layers. By default each takes the
+    one before it. `hints`, if given, has an entry for each layer too.
 
     `head` turns a flattened input into the first layer's integers, and `tail` turns the last
     layer's integers into scores in the source's units. `ending` turns the scores into the source's
@@ -65,49 +64,85 @@ class Network:
     label_column: str = ""
     ending: tuple[Step, ...] = ()
     ranking: tuple[Step, ...] = ()
+    reads: tuple[tuple[str, ...], ...] = ()
+    hints: tuple[Hints, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.layers:
             raise InputError("a network needs at least one layer")
         for name in ("layers", "head", "tail", "classes", "columns", "ending", "ranking"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        shape = tuple(map(int, self.input_shape)) or (self.layers[0].in_len,)
+        shape = tuple(map(int, self.input_shape)) or (self.layers[0].operands[0][0],)
         object.__setattr__(self, "input_shape", shape)
         if self.label_rule not in get_args(LabelRule):
             raise InputError(f"unknown label rule {self.label_rule!r}")
-        for index, layer in enumerate(self.layers):
-            with about(layer_name(index)):
-                at_most(self.sizes[index + 1], limits.FRAME_VALUES, "values", "use a smaller map")
-                if self.sizes[index] % layer.in_len or not self.sizes[index]:
-                    raise InputError(f"takes {layer.in_len} values but gets {self.sizes[index]}")
-                if index and layer.in_type != (given := self.layers[index - 1].out_type):
-                    raise InputError(f"takes {layer.in_type!r} but gets {given!r}")
+        for name in list(self.sizes)[:-1]:
+            if not self.readers[name]:
+                raise InputError(f"no layer reads {name}; remove it, or make it the last")
 
     @cached_property
-    def sizes(self) -> tuple[int, ...]:
-        """Values in a frame at the input of each layer, and after the last."""
+    def nodes(self) -> tuple[Node, ...]:
+        """Each layer in its place, after all that it reads."""
+        count = len(self.layers)
+        reads = self.reads or [(layer_name(i - 1) if i else INPUT,) for i in range(count)]
+        hints = self.hints or [NO_HINTS] * count
+        if len(reads) != count or len(hints) != count:
+            raise InputError(f"`reads` and `hints` need an entry for each of the {count} layers")
+        tensors, nodes = {INPUT: (self.in_size, self.in_type)}, []
+        for index, layer in enumerate(self.layers):
+            node = Node(index, layer, tuple(reads[index]), hints=hints[index])
+            with about(node.label):
+                nodes.append(node := replace(node, repeats=_rows(node, tensors)))
+                at_most(node.size, limits.FRAME_VALUES, "values", "use a smaller map")
+                tensors[node.name] = node.size, layer.out_type
+        return tuple(nodes)
+
+    @cached_property
+    def named(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def readers(self) -> dict[str, list[Node]]:
+        """By tensor. A node that reads one twice is listed twice."""
+        found: dict[str, list[Node]] = {name: [] for name in self.sizes}
+        for node in self.nodes:
+            for name in node.inputs:
+                found[name].append(node)
+        return found
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Values in a frame, by tensor."""
+        return {INPUT: self.in_size} | {node.name: node.size for node in self.nodes}
+
+    @cached_property
+    def types(self) -> dict[str, DataType]:
+        return {INPUT: self.in_type} | {node.name: node.layer.out_type for node in self.nodes}
+
+    @cached_property
+    def in_size(self) -> int:
         at_most(prod(self.input_shape), limits.FRAME_VALUES, "inputs", "use a smaller input")
-        sizes = [run_steps(self.head, np.zeros((0, prod(self.input_shape)))).shape[1]]
-        for layer in self.layers:
-            sizes.append(sizes[-1] // layer.in_len * layer.out_len)
-        return tuple(sizes)
+        return int(run_steps(self.head, np.zeros((0, prod(self.input_shape)))).shape[1])
 
     @property
     def in_type(self) -> DataType:
-        return self.layers[0].in_type
+        return self.layers[0].operands[0][1]
+
+    @property
+    def out_name(self) -> str:
+        return self.nodes[-1].name
+
+    @property
+    def out_size(self) -> int:
+        return self.nodes[-1].size
 
     @property
     def out_type(self) -> DataType:
         return self.layers[-1].out_type
 
-    def repeats(self, index: int) -> int:
-        """How many rows layer `index` takes in a frame."""
-        return self.sizes[index] // self.layers[index].in_len
-
     def batches(self, x: Array) -> Iterator[Array]:
         """Cut frames into pieces that keep memory flat however many there are."""
-        frames = max(1, _BATCH_VALUES // max(self.sizes))
-        return (x[start : start + frames] for start in range(0, max(len(x), 1), frames))
+        return batches(x, max(self.sizes.values()))
 
     def encode(self, x: ArrayLike) -> Ints:
         """Inputs in the source's units, as the frames that the hardware takes. Never rounds."""
@@ -119,16 +154,13 @@ class Network:
         except InputError as error:
             raise InputError(f"{error}; check the data, --input-scale and --input-type") from None
 
-    def activations(self, frames: Ints) -> list[Ints]:
-        """The frames at the input of each layer, and after the last."""
-        values = [frames]
-        for layer, size in zip(self.layers, self.sizes[1:], strict=True):
-            values.append(layer(values[-1].reshape(-1, layer.in_len)).reshape(-1, size))
-        return values
+    def activations(self, frames: Ints) -> dict[str, Ints]:
+        """Every tensor by name, for these encoded frames."""
+        return evaluate(self.nodes, {INPUT: frames})
 
     def run(self, frames: Ints) -> Ints:
         """What the hardware must give for these encoded frames."""
-        return np.concatenate([self.activations(batch)[-1] for batch in self.batches(frames)])
+        return np.concatenate([self.activations(b)[self.out_name] for b in self.batches(frames)])
 
     def decode(self, outputs: Ints) -> tuple[Array, Ints]:
         """Scores and labels, from the frames that the hardware gives."""
@@ -164,8 +196,16 @@ class Network:
                 "the label is not simply the greatest of the last layer's integers, so an argmax "
                 "in hardware would change it; leave out --argmax"
             )
-        layers = (*self.layers, Argmax(self.sizes[-1], self.out_type))
-        return replace(self, layers=layers, tail=(), label_rule="value", ending=(), ranking=())
+        return replace(
+            self,
+            layers=(*self.layers, Argmax(self.out_size, self.out_type)),
+            reads=(*(node.inputs for node in self.nodes), (self.out_name,)),
+            hints=(*(node.hints for node in self.nodes), NO_HINTS),
+            tail=(),
+            label_rule="value",
+            ending=(),
+            ranking=(),
+        )
 
     def _tail_keeps_order(self) -> bool:
         """Whether all up to the label is one strictly rising function, the same for each class."""
@@ -177,13 +217,32 @@ class Network:
             return True
         if any(step.op in ("take", *_SOFTMAXES) for step in steps):
             return False
-        for values in self.batches(np.arange(out.lo, out.hi + 1, out.step).astype(out.storage)):
-            scores = run_steps(steps, np.repeat(values[:, None], self.sizes[-1], axis=1))
+        for values in self.batches(out.values.astype(out.storage)):
+            scores = run_steps(steps, np.repeat(values[:, None], self.out_size, axis=1))
             rises = np.diff([previous, *scores[:, 0]]) > gap
             if np.any(scores != scores[:, :1]) or not rises.all():
                 return False
             previous = scores[-1, 0]
         return True
+
+
+def _rows(node: Node, tensors: Mapping[str, tuple[int, DataType]]) -> int:
+    """How many rows of each input the node takes in a frame, given each tensor's size and type."""
+    if len(node.inputs) != len(node.layer.operands):
+        raise InputError(f"takes {len(node.layer.operands)} tensors but reads {len(node.inputs)}")
+    rows = set()
+    for name, (length, wanted) in zip(node.inputs, node.layer.operands, strict=True):
+        if name not in tensors:
+            raise InputError(f"reads {name!r}, which is neither the input nor an earlier layer")
+        size, given = tensors[name]
+        if size % length or not size:
+            raise InputError(f"takes {length} values but gets {size}")
+        if given != wanted:
+            raise InputError(f"takes {wanted!r} but gets {given!r}")
+        rows.add(size // length)
+    if len(rows) > 1:
+        raise InputError(f"its inputs have {' and '.join(map(str, sorted(rows)))} rows in a frame")
+    return rows.pop()
 
 
 def arrange(x: ArrayLike, shape: tuple[int, ...]) -> Array:

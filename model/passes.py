@@ -1,16 +1,21 @@
 """Passes over a network's truth tables. Each result is proved equal to what went in."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from popcheck.model.content import content
 from popcheck.model.datatypes import Bools, Ints, to_bits
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
-from popcheck.model.layers import GroupSum, Layer, Lut, MatVec
-from popcheck.model.network import Network, layer_name
+from popcheck.model.layers.base import Layer
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.network import Network
+from popcheck.model.nodes import INPUT, Hints, Node
 
 Pass = Callable[[Network], Network]
 _RANDOM_FRAMES = 256
@@ -35,34 +40,35 @@ def bypass_constants_and_duplicates(network: Network) -> Network:
     The neurons that made those bits are left for `remove_dead_neurons`.
     """
     layers = list(network.layers)
-    for index, layer in enumerate(layers):
-        if isinstance(layer, Lut):
-            before = layers[index - 1] if index else None
+    for node in network.nodes:
+        if isinstance(layer := node.layer, Lut):
             bits = layer.in_len * layer.in_type.bits
             alias: Ints = np.arange(bits)
             constant: Ints = np.full(bits, -1)
-            if isinstance(before, Lut) and before.out_len == layer.in_len:
+            maker = _row_maker(network, node)
+            if maker and isinstance(before := layers[maker.index], Lut):
                 alias, constant = _copies_and_constants(before)
-            layers[index] = _rewire(layer, alias, constant)
+            layers[node.index] = _rewire(layer, alias, constant, node.hints)
     return replace(network, layers=tuple(layers))
 
 
 def remove_dead_neurons(network: Network) -> Network:
     """Remove the tables and the matrix rows that no table reads."""
     layers = list(network.layers)
-    for index in range(len(layers) - 1, 0, -1):
-        before, layer = layers[index - 1 : index + 1]
-        whole = before.out_len == layer.in_len
-        if whole and isinstance(layer, Lut) and isinstance(before, Lut | MatVec):
-            read, layers[index] = _read_only(layer)
-            layers[index - 1] = keep_rows(before, read)
+    for node in reversed(network.nodes):
+        maker, layer = _row_maker(network, node), layers[node.index]
+        if not maker or len(network.readers[maker.name]) > 1:
+            continue
+        if isinstance(layer, Lut) and isinstance(before := layers[maker.index], Lut | MatVec):
+            read, layers[node.index] = _read_only(layer)
+            layers[maker.index] = keep_rows(before, read)
     return replace(network, layers=tuple(layers))
 
 
 def remove_unused_inputs(network: Network) -> Network:
     """Narrow the input stream to the values that the first tables read. The host drops the rest."""
     first = network.layers[0]
-    if not isinstance(first, Lut) or network.repeats(0) > 1:
+    if not isinstance(first, Lut) or network.nodes[0].repeats > 1 or network.readers[INPUT][1:]:
         return network
     read, narrow = _read_only(first)
     if len(read) == first.in_len:
@@ -81,25 +87,13 @@ def reachable_addresses(network: Network) -> dict[int, Bools]:
     input's type lacks or that the table before it never gives. True is always safe.
     """
     found: dict[int, Bools] = {}
-    for index, layer in enumerate(network.layers):
-        if not isinstance(layer, Lut):
-            continue
-        dtype, before = layer.in_type, network.layers[index - 1]
-        if index - 1 in found and isinstance(before, Lut) and before.out_len == layer.in_len:
-            pairs = zip(before.tables, found[index - 1], strict=True)
-            values: list[Any] = [np.unique(table[reached]) for table, reached in pairs]
-        else:  # a wide type is not worth listing: allow it every code
-            listed = np.arange(dtype.lo, dtype.hi + 1, dtype.step) if dtype.bits <= 16 else None
-            values = [listed] * layer.in_len
-        address = np.arange(2**layer.address_bits)
-        found[index] = np.ones(layer.tables.shape, bool)
-        for reached, wires in zip(found[index], layer.wiring, strict=True):
-            source, bit = np.divmod(wires, dtype.bits)
-            for at in np.unique(source):
-                if values[at] is not None:
-                    pins = np.flatnonzero(source == at)
-                    seen = to_bits(values[at][:, None], dtype)[:, bit[pins]] @ (1 << pins)
-                    reached &= np.isin(address & (1 << pins).sum(), seen)
+    for node in network.nodes:
+        if isinstance(layer := node.layer, Lut):
+            values, maker = layer.legal_values, _row_maker(network, node)
+            if maker and isinstance(maker.layer, Lut):
+                pairs = zip(maker.layer.tables, found[maker.index], strict=True)
+                values = [np.unique(table[reached]) for table, reached in pairs]
+            found[node.index] = layer.reachable(values)
     return found
 
 
@@ -124,14 +118,14 @@ def merge_ensemble(members: Sequence[Network]) -> Network:
         wiring = np.concatenate([p.wiring + shifts[at] for at, p in enumerate(parts)])
         tables, in_len = np.concatenate([p.tables for p in parts]), starts[-1] or parts[0].in_len
         merged.append(replace(parts[0], wiring=wiring, tables=tables, in_len=int(in_len)))
-    last, classes = merged[-1], first.sizes[-1]
+    last, classes = merged[-1], first.out_size
     assert isinstance(last, Lut)
-    sizes = [member.sizes[-2] // classes for member in members]
+    sizes = [member.nodes[-2].size // classes for member in members]
     group = np.concatenate([np.repeat(np.arange(classes), size) for size in sizes])
     merged[-1] = keep_rows(last, np.argsort(group, kind="stable"))
     count = GroupSum(classes, sum(sizes), last.out_type, first.layers[-1].origin)
     network = replace(first, layers=(*merged, count), tail=())
-    frames = first.in_type.random(np.random.default_rng(0), (_RANDOM_FRAMES, first.sizes[0]))
+    frames = first.in_type.random(np.random.default_rng(0), (_RANDOM_FRAMES, first.in_size))
     if np.any(network.run(frames) != sum(m.run(frames).astype(np.int64) for m in members)):
         raise NotEquivalentError("the merged ensemble does not give the sum of its members")
     return network
@@ -146,21 +140,27 @@ def difference(a: Network, b: Network) -> str | None:
     """
     (head_a, taken_a), (head_b, taken_b) = _split_head(a), _split_head(b)
     outside = [
-        _content((head, n.input_shape, n.in_type, n.tail, n.label_rule, n.label_cut, n.out_type))
+        content((head, n.input_shape, n.in_type, n.tail, n.label_rule, n.label_cut, n.out_type))
         for head, n in ((head_a, a), (head_b, b))
     ]
-    if outside[0] != outside[1] or a.sizes[-1] != b.sizes[-1]:
+    if outside[0] != outside[1] or a.out_size != b.out_size:
         return "the host steps or the types differ"
     names: dict[Hashable, int] = {False: 0, True: 1}
     ours, theirs = _name_outputs(a, taken_a, names), _name_outputs(b, taken_b, names)
     if np.any(ours != theirs):
         output = np.argmax(ours != theirs) // a.out_type.bits
-        return f"output {output} of {layer_name(len(a.layers) - 1)} is another function"
+        return f"output {output} of {a.out_name} is another function"
     size = max(taken_a.max(), taken_b.max()) + 1
     frames = a.in_type.random(np.random.default_rng(0), (_RANDOM_FRAMES, size))
     if np.any(a.run(frames[:, taken_a]) != b.run(frames[:, taken_b])):
         return "they differ on a random frame"
     return None
+
+
+def _row_maker(network: Network, node: Node) -> Node | None:
+    """The node before this one, if its rows are this one's rows."""
+    maker = network.named.get(node.inputs[0])
+    return maker if maker and maker.repeats == node.repeats else None
 
 
 def _table_bits(layer: Lut) -> Ints:
@@ -177,7 +177,7 @@ def _copies_and_constants(layer: Lut) -> tuple[Ints, Ints]:
     return alias, np.where(bits.min(axis=1) == bits.max(axis=1), bits[:, 0].astype(int), -1)
 
 
-def _rewire(layer: Lut, alias: Ints, constant: Ints) -> Lut:
+def _rewire(layer: Lut, alias: Ints, constant: Ints, hints: Hints) -> Lut:
     """Put each neuron's real inputs first, in order. Spare pins repeat its first, to no effect."""
     address, pins = np.arange(2**layer.address_bits), range(layer.address_bits)
 
@@ -193,7 +193,7 @@ def _rewire(layer: Lut, alias: Ints, constant: Ints) -> Lut:
     first_pin = (wiring[:, :, None] == wiring[:, None, :]).argmax(axis=2)
     tables = moved(layer.tables, first_pin, constant[wiring])
     used = np.stack([(tables != tables[:, address ^ 1 << j]).any(axis=1) for j in pins], axis=1)
-    if layer.memory_width:  # neurons that share a memory must keep the same wiring
+    if hints.memory_width:  # neurons that share a memory must keep the same wiring
         memory = np.unique(layer.wiring, axis=0, return_inverse=True)[1].ravel()
         shared = np.zeros_like(used)
         np.logical_or.at(shared, memory, used)
@@ -228,27 +228,17 @@ def _outline(network: Network) -> Hashable:
     """What the members of an ensemble must have in common; None if it cannot be one."""
     *tables, count = network.layers
     luts = [layer for layer in tables if isinstance(layer, Lut)]
-    once = all(network.repeats(index) == 1 for index in range(len(network.layers)))
+    once = all(node.repeats == 1 for node in network.nodes)
     if not luts or len(luts) < len(tables) or not isinstance(count, GroupSum) or not once:
         return None
-    types = [(lut.in_type, lut.out_type, lut.address_bits, lut.memory_width) for lut in luts]
-    return _content((network.head, network.input_shape, count.groups, *types))
-
-
-def _content(value: Any) -> Hashable:
-    """Something that compares equal where the values are the same."""
-    if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
-    if is_dataclass(value):
-        return type(value).__name__, *(
-            _content(getattr(value, field.name)) for field in fields(value)
-        )
-    return tuple(map(_content, value)) if isinstance(value, tuple) else value
+    types = [(lut.in_type, lut.out_type, lut.address_bits) for lut in luts]
+    hints = tuple(node.hints for node in network.nodes)
+    return content((network.head, network.input_shape, count.groups, hints, *types))
 
 
 def _split_head(network: Network) -> tuple[tuple[Step, ...], Ints]:
     """The head without the `take` steps that end it, and the values that they pick."""
-    head, taken = network.head, np.arange(network.sizes[0])
+    head, taken = network.head, np.arange(network.in_size)
     while head and head[-1].op == "take":
         head, taken = head[:-1], head[-1].operand[taken]
     return head, taken
@@ -275,19 +265,21 @@ def _name_outputs(network: Network, taken: Ints, names: dict[Hashable, int]) -> 
         return name("table", *support, cube.tobytes()) if support else int(cube)
 
     bits = np.array([name("input", int(i), b) for i in taken for b in range(network.in_type.bits)])
-    for layer in network.layers:
-        width, out = layer.out_type.bits, []
+    tensors = {INPUT: bits}
+    for node in network.nodes:
+        layer, out = node.layer, []
+        width = layer.out_type.bits
         if isinstance(layer, MatVec):  # row by row, since a pass may remove some
-            parts = [name(_content(keep_rows(layer, np.array([r])))) for r in range(layer.out_len)]
+            parts = [name(content(keep_rows(layer, np.array([r])))) for r in range(layer.out_len)]
         elif not isinstance(layer, Lut):
-            whole = name(_content(layer))
+            whole = name(content(layer))
             parts = [name(whole, position) for position in range(layer.out_len)]
-        for row in bits.reshape(-1, layer.in_len * layer.in_type.bits):
+        for row in np.hstack([tensors[each].reshape(node.repeats, -1) for each in node.inputs]):
             if isinstance(layer, Lut):
                 inputs = np.repeat(row[layer.wiring], width, axis=0)
                 out += list(map(name_table, inputs, _table_bits(layer)))
             else:
                 given = name(row.tobytes())
                 out += [name("value", part, given, b) for part in parts for b in range(width)]
-        bits = np.array(out)
-    return bits
+        tensors[node.name] = np.array(out)
+    return tensors[network.out_name]

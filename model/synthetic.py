@@ -7,7 +7,8 @@ import numpy as np
 from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, DataType
 from popcheck.model.errors import InputError, at_most
-from popcheck.model.layers import MatVec, Threshold
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.threshold import Threshold
 
 
 def random_matvec(

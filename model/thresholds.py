@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
 from popcheck.model.errors import InputError, at_most
-from popcheck.model.layers import MatVec, Threshold
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.threshold import Threshold
 
 # Takes integers, any number of rows x channels, and gives the output values in the same shape.
 Activation = Callable[[Ints], Array]

@@ -6,9 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from popcheck.model.data import Data
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
+from popcheck.model.io.data import Data
+from popcheck.model.nodes import with_origin
 from popcheck.model.sources import Agreement, Difference, Model, Rounded, SourceMismatchError
 
 _SHARE_OF_SPAN = 0.01
@@ -64,8 +65,9 @@ class Ties:
 
     def __str__(self) -> str:
         hidden = f"a hidden value changes in {self.hidden_changed:,}"
-        hidden += f", first in {self.first_layer}" * bool(self.hidden_changed)
-        moved = f"; {self.counted:,} change {self.harm}" * (not self.classes)
+        if self.hidden_changed:
+            hidden += f", first in {self.first_layer}"
+        moved = "" if self.classes else f"; {self.counted:,} change {self.harm}"
         return (
             f"{self.frames:,} frames: {hidden}; scores differ by up to "
             f"{self.largest_score_difference:.3g}; {self.labels_changed:,} labels change{moved}"
@@ -83,6 +85,7 @@ class Comparison:
     ties: Ties = Ties()
     first_mismatch: tuple[str, Difference] | None = None  # with the source's name
     first_tie: tuple[str, Difference] | None = None  # of those that count
+    origins: dict[str, str] = field(default_factory=dict)  # the source's name for each layer
 
 
 def compare_sources(model: Model, data: Data, allowance: Allowance | None = None) -> Comparison:
@@ -96,10 +99,11 @@ def compare_sources(model: Model, data: Data, allowance: Allowance | None = None
     counted = [(name, each) for name, each, counts in rounded if counts]
     tied = [each for _, each, counts in rounded if counts or each.hidden]
     hidden = [each for each in tied if each.hidden]
+    changed = {each.hidden for each in hidden}
     ties = Ties(
         _frames(tied),
         _frames(hidden),
-        min((each.hidden for each in hidden if each.hidden), key=_depth, default=None),
+        next((name for name in model.network.sizes if name in changed), None),
         max((each.moved for each in tied), default=0.0),
         _frames([each for each in tied if each.label]),
         classes,
@@ -118,6 +122,7 @@ def compare_sources(model: Model, data: Data, allowance: Allowance | None = None
         ties,
         next(((name, each.first) for name, each in found.items() if each.first), None),
         first_tie,
+        {node.name: node.layer.origin for node in model.network.nodes if node.layer.origin},
     )
 
 
@@ -125,7 +130,7 @@ def check_sample(model: Model, data: Data | None) -> Comparison:
     """Compare on frames spread over `data`, or on the source's own. A mismatch is raised."""
     if not model.sources:
         return Comparison()
-    count = int(np.clip(_SAMPLE_VALUES // sum(model.network.sizes), *_SAMPLE_FRAMES))
+    count = int(np.clip(_SAMPLE_VALUES // sum(model.network.sizes.values()), *_SAMPLE_FRAMES))
     if data is None:
         data = Data(model.sources[0].sample(model.network, np.random.default_rng(0), count))
     chosen = np.linspace(0, len(data.x) - 1, min(count, len(data.x))).round().astype(np.int64)
@@ -133,9 +138,10 @@ def check_sample(model: Model, data: Data | None) -> Comparison:
     if found.mismatches:
         assert found.first_mismatch
         name, at = found.first_mismatch
+        layer = with_origin(at.layer, found.origins.get(at.layer))
         raise SourceMismatchError(
             f"{model.name}: the integer model differs from {name} on {found.mismatches:,} of "
-            f"{found.frames:,} frames compared, first at {at.layer}, frame {chosen[at.frame]}, "
+            f"{found.frames:,} frames compared, first at {layer}, frame {chosen[at.frame]}, "
             f"channel {at.channel}: expected {at.expected}, got {at.actual}. Nothing was written; "
             "check how that layer is exported, and see docs/qonnx.md"
         )
@@ -159,7 +165,3 @@ def _counts(rounded: Rounded, agreement: Agreement, classes: bool) -> bool:
 
 def _frames(found: list[Rounded]) -> int:
     return len({each.frame for each in found})
-
-
-def _depth(layer: str) -> int:
-    return -1 if layer == "input" else int(layer.removeprefix("layer"))

@@ -1,4 +1,5 @@
-// Holds up to DEPTH beats: DEPTH - 1 in a memory and one in its read register.
+// Holds up to DEPTH beats: DEPTH - 1 in a memory and one in its read register. A DEPTH of 1
+// acts as one of 2, and both give a beat in every second cycle at most.
 // Latency 2 cycles, 1 beat per cycle. No combinational path between ports.
 // Model: the identity.
 `default_nettype none
@@ -6,7 +7,7 @@
 module popcheck_fifo #(
   parameter  int DATA_W = 8,
   parameter  int DEPTH  = 4,
-  localparam int WORDS  = DEPTH - 1,
+  localparam int WORDS  = DEPTH > 1 ? DEPTH - 1 : 1,
   localparam int ADDR_W = WORDS > 1 ? $clog2(WORDS) : 1,
   localparam int USED_W = $clog2(WORDS + 1)
 ) (
@@ -21,8 +22,8 @@ module popcheck_fifo #(
   output logic              m_axis_tvalid,
   input  wire               m_axis_tready
 );
-  if (DEPTH < 3) begin : gen_check_depth
-    $error("popcheck_fifo: DEPTH must be at least 3; popcheck_skid holds 2");
+  if (DEPTH < 1) begin : gen_check_depth
+    $error("popcheck_fifo: DEPTH must be at least 1");
   end
 
   // A word is never read while it is written, so synthesis needs no bypass.

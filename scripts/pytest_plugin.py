@@ -9,7 +9,7 @@ import pytest
 import popcheck
 
 if TYPE_CHECKING:
-    from popcheck.scripts.report import Report
+    from popcheck.scripts.reports.report import Report
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from popcheck.model.errors import InputError
-from popcheck.tb.simulator import SimName, Simulator
+from popcheck.tb.options import SimName
+from popcheck.tb.sim.simulator import Simulator
 
 
 @dataclass(frozen=True)

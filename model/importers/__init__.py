@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from popcheck.model import storage
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import read_npz
 from popcheck.model.importers.bnn_pynq import import_bnn_pynq
-from popcheck.model.importers.tables import import_tables
+from popcheck.model.importers.raw_luts import import_tables
+from popcheck.model.io import storage
+from popcheck.model.io.files import read_npz
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 

@@ -13,9 +13,13 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, BIPOLAR, TERNARY, DataType, Ints, from_bits
 from popcheck.model.errors import InputError
-from popcheck.model.files import reading
 from popcheck.model.host import Step
-from popcheck.model.layers import Layer, MatVec, Pool, Threshold, Window
+from popcheck.model.io.files import reading
+from popcheck.model.layers.base import Layer
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.threshold import Threshold
+from popcheck.model.layers.window import Window
 from popcheck.model.network import Network
 
 

@@ -6,7 +6,7 @@ from popcheck.model.nn.inputs import Thermometer, Uniform, quantile_thresholds
 from popcheck.model.nn.mvtu import BinaryConv, BinaryDense, MaxPool
 from popcheck.model.nn.neq import DotLut, ModuleLut, NeqLayer, narrow_wiring
 from popcheck.model.nn.outputs import BitCount, Scale
-from popcheck.model.nn.table import TableLut
+from popcheck.model.nn.table_lut import TableLut
 
 __all__ = [
     "BinaryConv",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,13 +16,13 @@ from torch import nn
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about
-from popcheck.model.importers.qonnx.exact import ROUNDOFF, Product, Units, per_channel
+from popcheck.model.importers.qonnx.exact import ROUNDOFF, FloatProduct, Units, per_channel
 from popcheck.model.importers.qonnx.executor import QUANTIZERS
-from popcheck.model.importers.qonnx.graph import PICKS, Node, read_graph
+from popcheck.model.importers.qonnx.graph import read_graph
 from popcheck.model.importers.qonnx.layout import plain, to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered, lower
-from popcheck.model.importers.qonnx.source import Check, QonnxSource, Trial, labels_of, through
-from popcheck.model.network import layer_name
+from popcheck.model.importers.qonnx.nodes import PICKS, OnnxNode
+from popcheck.model.importers.qonnx.source import Check, ModelRun, QonnxSource, labels_of, through
 from popcheck.model.sources import Model
 
 _ENDINGS = ("softmax", "log_softmax", "sigmoid", "topk", "argmax", "argmin")
@@ -70,10 +70,18 @@ def _input_shape(module: nn.Module, given: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Run:
+class _ModuleRun:
     quantized: list[Array]  # the output of each quantizer. NaN where the export has no match
     scores: Array
     outputs: list[Array]
+
+
+class _Range(NamedTuple):
+    """A tensor with exact sums, and the ends between which the module's own must lie."""
+
+    exact: Array
+    low: Array
+    high: Array
 
 
 class BrevitasSource(QonnxSource):
@@ -92,47 +100,62 @@ class BrevitasSource(QonnxSource):
         self._module = module
         self._quantizers = [node for node in lowered.graph.nodes if node.op in QUANTIZERS]
 
-    def observe(self, trial: Trial) -> tuple[Array, list[Check]]:
-        run = self._run(trial.x)
+    def observe(self, model: ModelRun) -> tuple[Array, list[Check]]:
+        run = self._run(model.x)
         pairs = zip(self._quantizers, run.quantized, strict=True)
-        checks = [check for node, values in pairs for check in trial.at(node, values)]
-        checks += trial.at_end(run.scores, self._labels(run))
+        checks = [check for node, values in pairs for check in model.at(node, values)]
+        checks += model.at_end(run.scores, self._labels(run))
         return run.scores, [*checks, *self._ends_alike(run)]
 
-    def explain(self, trial: Trial) -> Iterator[Check]:
-        exact = low = high = trial.x.astype(np.float32)
-        stops: list[tuple[Node | None, Array, Array, Array]] = []
-        units: list[Units] = []
-        for node in self.lowered.graph.nodes:
-            if (tap := self.lowered.taps.get(node)) and tap.units:
-                units.append(tap.units)
-                exact, bound = Product.of(node).exact(exact, tap.units)
-                low = high = np.where(bound < 0, np.float32(np.nan), exact)
-            else:
-                slack = _slack(node, np.maximum(np.abs(low), np.abs(high)))
-                exact, one, other = node(exact), node(low), node(high)
-                low, high = _widen(np.minimum(one, other), np.maximum(one, other), slack)
-            if node.op in QUANTIZERS:
-                stops.append((node, exact, low, high))
-                low = high = exact
-        run = self._run(trial.x, [stop[1] for stop in stops], units)
-        stops.append((None, exact, low, high))
-        for (at, exact, low, high), values in zip(stops, [*run.quantized, run.scores], strict=True):
-            yield from trial.at(at, exact) if at else trial.at_end(exact)
+    def explain(self, model: ModelRun) -> list[Check]:
+        stops: list[tuple[OnnxNode | None, _Range]] = []
+
+        def step(node: OnnxNode, data: list[_Range]) -> _Range:
+            found = self._through(node, data)
+            if node.op not in QUANTIZERS:
+                return found
+            stops.append((node, found))
+            return _Range(found.exact, found.exact, found.exact)
+
+        x, graph, taps = model.x.astype(np.float32), self.lowered.graph, self.lowered.taps
+        scores = graph.walk(_Range(x, x, x), step)
+        units = [tap.units for tap in taps.values() if tap.units]
+        run = self._run(model.x, [found.exact for _, found in stops], units)
+        checks: list[Check] = []
+        seen = zip([*stops, (None, scores)], [*run.quantized, run.scores], strict=True)
+        for (at, (exact, low, high)), values in seen:
+            checks += model.at(at, exact) if at else model.at_end(exact)
             layer, order = self._place(at, exact.shape[1:])
             strays = ~((low <= values) & (values <= high))
             theirs, ours, wrong = (to_hardware(part, order) for part in (values, exact, strays))
-            yield Check(layer, theirs, ours, wrong)
-        yield from self._ends_alike(run)
+            checks.append(Check(layer, theirs, ours, wrong))
+        return [*checks, *self._ends_alike(run)]
 
-    def _labels(self, run: _Run) -> Ints:
+    def _through(self, node: OnnxNode, data: list[_Range]) -> _Range:
+        exacts, lows, highs = map(list, zip(*data, strict=True))
+        found = self.unrounded(node, exacts)
+        if found and not node.joins:  # the module's product is made exact too
+            sure = np.where(found[1] < 0, np.float32(np.nan), found[0])
+            return _Range(found[0], sure, sure)
+        if node.op == "Sub" and node.joins:
+            lows[1], highs[1] = highs[1], lows[1]
+        one, other = node(*lows), node(*highs)
+        slack = _slack(node, np.maximum(np.abs(lows[0]), np.abs(highs[0])))
+        low, high = _widen(np.minimum(one, other), np.maximum(one, other), slack)
+        if not found:
+            return _Range(node(*exacts), low, high)
+        exact, bound = found
+        near = np.abs(node(*exacts).astype(np.float64) - exact) <= bound
+        return _Range(exact, np.where(near, low, np.float32(np.nan)), high)
+
+    def _labels(self, run: _ModuleRun) -> Ints:
         """The classes that the module gives, if it does."""
         for output in run.outputs if self.lowered.graph.to_label else ():
             if output.dtype.kind in "iu" and output.size and not output.size % len(run.scores):
                 return output.reshape(len(run.scores), -1)[:, 0].astype(np.int64)
         return labels_of(self.lowered.graph, run.scores)
 
-    def _ends_alike(self, run: _Run) -> Iterator[Check]:
+    def _ends_alike(self, run: _ModuleRun) -> Iterator[Check]:
         """The export's ending, given the module's scores, must give what the module's own does."""
         graph, layer = self.lowered.graph, self._place(None, ())[0]
         if graph.to_output and not any(node.gives_classes for node in graph.to_output):
@@ -147,19 +170,19 @@ class BrevitasSource(QonnxSource):
             rivals = (np.take_along_axis(ranked, labels, axis=1) for labels in (known, ours))
             yield Check(layer, theirs, ours, (known != theirs) | ~_close(*rivals), "output")
 
-    def _place(self, node: Node | None, shape: tuple[int, ...]) -> tuple[str, Array]:
+    def _place(self, node: OnnxNode | None, shape: tuple[int, ...]) -> tuple[str, Array]:
         """The layer to name for a difference at `node`, or in the scores, and its values' order."""
         nodes, taps = self.lowered.graph.nodes, self.lowered.taps
         if node in taps:
             return taps[node].layer, taps[node].order
         if node is None:
-            return layer_name(len(self.lowered.network.layers) - 1), plain(shape)
+            return self.lowered.network.out_name, plain(shape)
         before = [taps[other].layer for other in nodes[: nodes.index(node)] if other in taps]
         return before[-1] if before else "input", plain(shape)
 
     def _run(
         self, x: Array, replacements: Sequence[Array] = (), units: Sequence[Units] = ()
-    ) -> _Run:
+    ) -> _ModuleRun:
         """With `replacements` for the quantizers' outputs, and exact sums in `units`, if given."""
         seen: list[Array] = []
 
@@ -188,7 +211,7 @@ class BrevitasSource(QonnxSource):
         shapes = [(len(x), *n.shape) for n in (*self._quantizers, self.lowered.graph.nodes[-1])]
         several = isinstance(given, tuple | list) and not hasattr(given, "value")
         outputs = [_array(output) for output in (given if several else [given])]
-        ended = spy.ended + spy.picked * bool(self.lowered.graph.to_label)
+        ended = [*spy.ended, *spy.picked] if self.lowered.graph.to_label else spy.ended
         scores = next((found for found in ended if found.shape == shapes[-1]), outputs[0])
         *quantized, scores = (
             values.reshape(shape)
@@ -196,7 +219,7 @@ class BrevitasSource(QonnxSource):
             else np.full(shape, np.nan, np.float32)
             for values, shape in zip([*seen, scores], shapes, strict=True)
         )
-        return _Run(quantized, scores, outputs)
+        return _ModuleRun(quantized, scores, outputs)
 
 
 class _Spy(torch.overrides.TorchFunctionMode):
@@ -233,7 +256,7 @@ def _exact(func: Any, args: Any, kwargs: Any, units: Units, result: Array) -> Ar
 
     offset = np.zeros(1, np.float32) if bias is None else per_channel(_array(bias), rows)
     try:
-        exact, bound = Product(operator, rows, offset).exact(_array(x), units)
+        exact, bound = FloatProduct(operator, rows, offset).exact(_array(x), units)
     except ValueError:  # its shapes are not the export's
         return result * np.nan
     return np.where(np.abs(result - exact) <= bound, exact, np.float32(np.nan))
@@ -254,7 +277,7 @@ def _array(output: Any) -> Array:
     return np.array(getattr(output, "value", output).detach().numpy())
 
 
-def _slack(node: Node, size: Array) -> Array | float:
+def _slack(node: OnnxNode, size: Array) -> Array | float:
     """How far two ways to compute `node` can differ, on inputs no larger than `size`."""
     if node.op == "Div":  # may be a product with the reciprocal
         return 4 * ROUNDOFF * np.abs(node(size))

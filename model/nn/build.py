@@ -13,14 +13,14 @@ from popcheck.model import limits
 from popcheck.model.blocks import Block, block_named
 from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
 from popcheck.model.errors import InputError, about, at_most
+from popcheck.model.io.settings import at_least, known_keys, parse
 from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.nn.front import FloatConv, FloatDense, OneHot
 from popcheck.model.nn.inputs import Thermometer, Uniform, quantile_thresholds
 from popcheck.model.nn.mvtu import BinaryConv, BinaryDense, MaxPool
 from popcheck.model.nn.neq import DotLut, NeqLayer, NeqOptions
 from popcheck.model.nn.outputs import BitCount, Scale
-from popcheck.model.nn.table import TableLut
-from popcheck.model.settings import at_least, known_keys, parse
+from popcheck.model.nn.table_lut import TableLut
 
 _FITTED_FRAMES = 20_000
 _COUNT_SCALE = 1.8  # over the root of a class's count: a stronger one amplifies rounding noise

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from popcheck.model.errors import about
-from popcheck.model.files import read_settings
-from popcheck.model.settings import between, parse
+from popcheck.model.io.files import read_settings
+from popcheck.model.io.settings import between, parse
 
 
 @dataclass(frozen=True)

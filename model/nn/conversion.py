@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.host import Step, run_steps
-from popcheck.model.network import Network, layer_name
+from popcheck.model.network import Network
 from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
+from popcheck.model.nodes import INPUT
 from popcheck.model.sources import Agreement, Difference
 
 _IDLE = (nn.Identity, nn.Dropout, nn.Flatten)  # in eval mode these change no value
@@ -26,7 +27,7 @@ class _Probe:
     """Where the network holds the output of `module`."""
 
     module: nn.Module
-    depth: int  # layers up to there
+    tensor: str
     order: Ints
     tail: tuple[Step, ...]
 
@@ -74,14 +75,16 @@ class TorchSource:
                 with about(name):
                     _export(layer, into)
                 if into.dtype and isinstance(layer, Exportable):
-                    probe = _Probe(layer, len(into.layers), into.order, tuple(into.tail))
+                    probe = _Probe(layer, into.graph.last, into.order, tuple(into.tail))
                     self._probes.append(probe)
         # Of the host's layers only the last can be seen, and a convolution may have reordered it.
-        codes = [replace(probe, order=into.entry) for probe in self._probes if not probe.depth]
+        codes = [
+            replace(probe, order=into.entry) for probe in self._probes if probe.tensor == INPUT
+        ]
         self._probes[: len(codes)] = codes[-1:]
         if not np.array_equal(into.order, np.arange(len(into.order))):
             into.tail.append(Step("take", into.order))
-        self.network = Network(tuple(into.layers), shape, tuple(into.head), tuple(into.tail))
+        self.network = into.graph.network(shape, head=into.head, tail=into.tail)
         self._in_type, self._span = in_type, into.span
         if any(type(part) is not nn.Sequential for part in _containers(module)):
             x = self.sample(self.network, np.random.default_rng(0), _TRIAL_FRAMES)
@@ -94,23 +97,22 @@ class TorchSource:
             scores, outputs = self._run(batch)
             values = network.activations(network.encode(batch))
             pairs = [
-                (p.depth, theirs, run_steps(p.tail, values[p.depth])[:, p.order])
+                (p.tensor, theirs, run_steps(p.tail, values[p.tensor])[:, p.order])
                 for p, theirs in zip(self._probes, outputs, strict=True)
             ]
             labels.append(self.network.labels(scores))
             # An argmax may have been added in hardware; its one score is the label.
             picked = network.label_rule == "value" and self.network.label_rule != "value"
             final = labels[-1][:, None] if picked else scores
-            pairs.append((len(network.layers), final, network.decode(values[-1])[0]))
+            pairs.append((network.out_name, final, network.decode(values[network.out_name])[0]))
             wrong = np.zeros(len(batch), bool)
-            for depth, theirs, ours in pairs:
+            for where, theirs, ours in pairs:
                 if theirs.shape != ours.shape:
                     raise InputError(f"the module gives {theirs.shape}, the network {ours.shape}")
                 differs = theirs != ours
                 wrong |= differs.any(1)
                 if first is None and differs.any():
                     frame, channel = map(int, np.argwhere(differs)[0])
-                    where = layer_name(depth - 1) if depth else "input"
                     found = float(theirs[frame, channel]), float(ours[frame, channel])
                     first = Difference(where, done + frame, channel, *found)
             mismatches += int(wrong.sum())

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from popcheck.model.columns import index_columns, label_cells, label_columns
-from popcheck.model.data import DataLike, has_test_split, is_table, open_data
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.files import npz_bytes
-from popcheck.model.labels import TEXT_KINDS, class_numbers, name_classes
+from popcheck.model.io.columns import index_columns, label_cells, label_columns
+from popcheck.model.io.csv_files import Table, read_table
+from popcheck.model.io.data import DataLike, has_test_split, is_table, open_data
+from popcheck.model.io.files import npz_bytes
+from popcheck.model.io.labels import TEXT_KINDS, class_numbers, name_classes
+from popcheck.model.io.settings import known_keys
+from popcheck.model.io.spelling import number, plain, positions
 from popcheck.model.network import Column, arrange
 from popcheck.model.nn.config import DataSettings
-from popcheck.model.settings import known_keys
-from popcheck.model.spelling import number, plain, positions
-from popcheck.model.table import Table, read_table
 
 _CATEGORIES = 64  # of one text column; rarer ones count as unseen
 _CLASSES = 4096

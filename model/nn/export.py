@@ -10,10 +10,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from popcheck.model.builder import Builder
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
-from popcheck.model.layers import Layer
+from popcheck.model.layers.base import Layer
+from popcheck.model.nodes import NO_HINTS, Hints
 
 
 def to_numpy(tensor: Tensor) -> Array:
@@ -45,7 +47,7 @@ class Export:
     shape: tuple[int, ...]  # of one frame of the tensor
     dtype: DataType | None = None  # None while the values are floats
     head: list[Step] = field(default_factory=list)
-    layers: list[Layer] = field(default_factory=list)
+    graph: Builder = field(default_factory=Builder)
     tail: list[Step] = field(default_factory=list)
     span: tuple[Array, Array] | None = None  # the inputs that the first host layer tells apart
     order: Ints = field(init=False)  # value i of the flattened tensor is `order[i]` of the frame
@@ -56,7 +58,7 @@ class Export:
 
     def host(self, op: str, operand: ArrayLike = ()) -> None:
         """Add a step before the first layer."""
-        if self.layers:
+        if self.graph.layers:
             raise InputError("runs on the host, so it must come before every hardware layer")
         self.head.append(Step(op, np.asarray(operand)))
 
@@ -64,7 +66,7 @@ class Export:
         """Make the frame follow `order`. Only the host can move values."""
         if np.array_equal(order, self.order):
             return
-        if self.layers:
+        if self.graph.layers:
             raise InputError("needs its inputs in another order than the layer before gives them")
         self.host("take", self.order[np.argsort(order)])
         self.order = order
@@ -81,11 +83,11 @@ class Export:
             raise InputError(f"takes {size} values but gets {len(self.order)}")
         return self.dtype
 
-    def add(self, layer: Layer, shape: tuple[int, ...]) -> None:
+    def add(self, layer: Layer, shape: tuple[int, ...], hints: Hints = NO_HINTS) -> None:
         """Add a hardware layer, whose output is a tensor of `shape` with the channels first."""
-        if not self.layers:
+        if not self.graph.layers:
             self.entry = self.order
-        self.layers.append(layer)
+        self.graph.add(layer, hints=hints)
         self.shape, self.dtype, self.order = shape, layer.out_type, channels_last(shape)
 
 

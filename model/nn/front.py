@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from popcheck.model import limits
 from popcheck.model.datatypes import Array, DataType
 from popcheck.model.errors import InputError, at_most
-from popcheck.model.layers import Window
+from popcheck.model.io.settings import at_least
+from popcheck.model.layers.window import Window
 from popcheck.model.nn.export import Export, Exportable, channels_last, to_numpy
 from popcheck.model.nn.mvtu import Pair, pair
 from popcheck.model.nn.quant import Norm
-from popcheck.model.settings import at_least
 
 
 class OneHot(Exportable):

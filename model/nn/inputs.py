@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from popcheck.model.datatypes import BINARY, BIPOLAR, Array, DataType
 from popcheck.model.errors import InputError
+from popcheck.model.io.settings import at_least
 from popcheck.model.nn.export import Export, Exportable, to_numpy
 from popcheck.model.nn.quant import straight_through
-from popcheck.model.settings import at_least
 
 
 def _spread(values: ArrayLike, shape: tuple[int, ...], what: str) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import nn
 
-from popcheck.model.datatypes import BIPOLAR, Array, DataType
+from popcheck.model.datatypes import Array, DataType, narrowest_type
 from popcheck.model.errors import InputError
 from popcheck.model.nn.conversion import TorchSource, fixed_shape, layers_of
 from popcheck.model.nn.inputs import Thermometer, Uniform
@@ -41,7 +41,4 @@ def _type_of(x: Array | None) -> DataType | None:
     values = np.unique([] if x is None else x)
     if not values.size or not np.isfinite(values).all() or np.any(values != np.floor(values * 1.0)):
         return None
-    if values.tolist() == [-1, 1]:
-        return BIPOLAR
-    span = DataType(values[0], values[-1])
-    return DataType.of(span.bits, span.signed)
+    return DataType.parse(str(narrowest_type(values)))

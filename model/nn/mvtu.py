@@ -11,10 +11,12 @@ from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.host import Step
-from popcheck.model.layers import MatVec, Pool, Window
+from popcheck.model.io.settings import at_least
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.window import Window
 from popcheck.model.nn.export import Export, Exportable, channels_last, to_numpy
 from popcheck.model.nn.quant import Norm, check_activation, levels, quantize, straight_through
-from popcheck.model.settings import at_least
 from popcheck.model.thresholds import fuse
 
 Pair = int | tuple[int, int]

@@ -12,11 +12,12 @@ from popcheck.model import limits
 from popcheck.model.blocks import LUT6, Block
 from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
 from popcheck.model.errors import InputError, at_most
-from popcheck.model.layers import Lut
+from popcheck.model.io.settings import at_least
+from popcheck.model.layers.lut import Lut
 from popcheck.model.nn.export import Export, Exportable, evaluating, to_numpy
 from popcheck.model.nn.quant import Norm, check_activation, quantize, straight_through
 from popcheck.model.nn.wiring import Choice, WiringSearch, make_wiring
-from popcheck.model.settings import at_least
+from popcheck.model.nodes import Hints
 
 _ENUMERATED = 2**22  # neurons x addresses at a time
 
@@ -170,8 +171,8 @@ class NeqLayer(Exportable):
         ]
         tables, origin = to_numpy(self.tables()), type(self).__name__
         width = self.block.data_bits if self.block.memory else 0
-        layer = Lut(np.stack(bits, 1), tables, self.inputs, dtype, self.out_type, origin, width)
-        into.add(layer, (self.neurons,))
+        layer = Lut(np.stack(bits, 1), tables, self.inputs, dtype, self.out_type, origin)
+        into.add(layer, (self.neurons,), Hints(memory_width=width))
 
 
 def narrow_wiring(module: nn.Module, progress: float) -> None:

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
-from popcheck.model.layers import GroupSum
+from popcheck.model.io.settings import at_least
+from popcheck.model.layers.group_sum import GroupSum
 from popcheck.model.nn.export import Export, Exportable, to_numpy
-from popcheck.model.settings import at_least
 
 
 class BitCount(Exportable):

@@ -1,18 +1,25 @@
 """How a frame's values lie in the beats of a stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from popcheck.model.datatypes import DataType, Ints, from_bits, to_bits
+from popcheck.model.errors import InputError
 
 Beats = NDArray[np.uint64]  # beats x words, the lowest word first
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def divisors(number: int) -> list[int]:
+    small = [d for d in range(1, isqrt(number) + 1) if number % d == 0]
+    return sorted({*small, *(number // d for d in small)})
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,16 @@ class Stream:
     def mask(self) -> Beats:
         """The bits that carry values, for each beat of a vector."""
         return self._words(np.ones((1, self.length * self.dtype.bits), np.uint8))
+
+    def narrowed(self, bits: int | None) -> "Stream":
+        """The stream with at most `bits` a beat, by a whole ratio if that wastes few of them."""
+        if bits is None or self.port_bits <= bits:
+            return self
+        if not (most := bits // 8 * 8 // self.dtype.bits):
+            needed = 8 * ceil_div(self.dtype.bits, 8)
+            raise InputError(f"--port-bits {bits}: one value needs {needed}")
+        even = max(lanes for lanes in divisors(self.lanes) if lanes <= most)
+        return replace(self, lanes=even if 4 * even >= most else most)
 
     def pack(self, frames: Ints) -> Beats:
         """Beats, with zeros as padding."""

@@ -1,7 +1,7 @@
 """Pieces of SystemVerilog text: ports, modules, instances and literals."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyslang import SourceManager
@@ -19,12 +19,20 @@ class Packed:
     dtype: DataType
 
 
-Parameters = Mapping[str, int | str | Packed]
+@dataclass(frozen=True)
+class Expression:
+    """A parameter's value that is Verilog already."""
 
+    text: str
+
+
+Value = int | str | Packed | Expression
+Parameters = Mapping[str, Value]
 
 Port = tuple[str, int, str]  # direction, width, name
 CLOCK: list[Port] = [("input", 1, "clk"), ("input", 1, "rst_n")]
 CLOCK_WIRES = {"clk": "clk", "rst_n": "rst_n"}
+SIGNALS = ("tdata", "tvalid", "tready")
 _LITERAL_BITS, _GROUP = 256, 8
 
 
@@ -46,9 +54,14 @@ def stream_ports(prefix: str, bits: int) -> list[Port]:
     ]
 
 
-def connect(port: str, wire: str, data: str | None = None) -> dict[str, str]:
-    wires = {f"{port}_{signal}": f"{wire}_{signal}" for signal in ("tdata", "tvalid", "tready")}
-    return wires | ({f"{port}_tdata": data} if data else {})
+def connect(port: str, links: Sequence[str], data: Sequence[str] = ()) -> dict[str, str]:
+    """Wire a port to one link, or to several side by side. `data` stands in for their TDATA."""
+    wires = {signal: [f"{link}_{signal}" for link in links] for signal in SIGNALS}
+    wires["tdata"] = list(data) or wires["tdata"]
+    return {
+        f"{port}_{signal}": each[0] if len(each) == 1 else f"{{{', '.join(reversed(each))}}}"
+        for signal, each in wires.items()
+    }
 
 
 def module(comment: str, name: str, ports: Iterable[Port], body: Iterable[str]) -> str:
@@ -69,7 +82,9 @@ def instance(kind: str, name: str, parameters: Parameters, wires: Mapping[str, s
     return f"  {kind} {f'#{listed(values)} ' if values else ''}{name} {listed(wires.items())};"
 
 
-def _literal(value: int | str | Packed) -> str:
+def _literal(value: Value) -> str:
+    if isinstance(value, Expression):
+        return value.text
     if not isinstance(value, Packed):
         return f'"{value}"' if isinstance(value, str) else str(int(value))
     step, lines = _LITERAL_BITS // value.dtype.bits, []

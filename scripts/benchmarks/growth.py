@@ -20,12 +20,13 @@ import torch
 import popcheck
 from popcheck.model import nn
 from popcheck.model.datatypes import BINARY, BIPOLAR
-from popcheck.model.files import OutFolder
-from popcheck.model.layers import GroupSum, Lut
+from popcheck.model.io.files import OutFolder
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.model.layers.lut import Lut
 from popcheck.model.network import Network
 from popcheck.model.synthetic import random_matvec
-from popcheck.scripts.outputs import publish
-from popcheck.tb.random_graphs import Chain
+from popcheck.scripts.reports.outputs import publish
+from popcheck.tb.random_graphs.builder import Chain
 
 Work = Callable[[], Any]
 _RNG = np.random.default_rng

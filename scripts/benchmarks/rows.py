@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from popcheck.model.data import load_data
 from popcheck.model.datatypes import Array
 from popcheck.model.importers import load_model
+from popcheck.model.io.data import load_data
 from popcheck.model.network import Network
 from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.design import Options, plan
-from popcheck.rtl.generate.folding import Fold
+from popcheck.rtl.generate.options import Fold, Hardware
+from popcheck.rtl.generate.planner import plan
 from popcheck.scripts.benchmarks.simulation import bare_loop, cocotbext_axi, ours
 
 _NETWORKS = {  # and how many frames make a run of about a second
@@ -46,7 +46,7 @@ def rows(folder: str | None, growth: bool) -> Iterator[str]:
     import_module("cocotbext.axi")  # or the peer's simulator would be the one to miss it
     yield "| Work | Ours | Beside | Theirs | Ratio |\n|---|---|---|---|---|"
     rng = np.random.default_rng(0)
-    design = plan(Network((random_matvec(rng, 256, 256),)), Options(folds={0: Fold(16, 32)}))
+    design = plan(Network((random_matvec(rng, 256, 256),)), Hardware(folds={0: Fold(16, 32)}))
     frames = design.s.dtype.random(rng, (30_000, 256))
     for stall in (0.0, 0.2):
         peer = partial(cocotbext_axi, design, frames[:400], stall)

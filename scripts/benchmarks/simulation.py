@@ -12,19 +12,18 @@ from typing import Any
 import numpy as np
 
 from popcheck.model.datatypes import Ints
-from popcheck.model.files import OutFolder
-from popcheck.rtl.generate.design import Design
+from popcheck.model.io.files import OutFolder
 from popcheck.rtl.generate.folder import folder_files
+from popcheck.rtl.generate.planner import Plan
 from popcheck.scripts import tools
-from popcheck.tb.own_rtl import verify_folder
-from popcheck.tb.runs import Mode
-from popcheck.tb.simulator import Sources, build, run_cases
-from popcheck.tb.stimulus import Pattern
-from popcheck.tb.verification import Settings
+from popcheck.tb.options import Mode, Settings
+from popcheck.tb.sim.simulator import Sources, build, run_cases
+from popcheck.tb.stimulus.patterns import Pattern
+from popcheck.tb.targets.folder import verify_folder
 
 
 @contextmanager
-def _on_disk(design: Design) -> Iterator[tuple[Path, Sources]]:
+def _on_disk(design: Plan) -> Iterator[tuple[Path, Sources]]:
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         OutFolder(name).write(files := folder_files(design, "benchmark"))
         sources = {each: files[each] for each in files["files.f"].split()}
@@ -32,17 +31,19 @@ def _on_disk(design: Design) -> Iterator[tuple[Path, Sources]]:
 
 
 def ours(
-    design: Design, frames: Ints, mode: Mode = "burst", stall: float = 0.0, workers: int = 1
+    design: Plan, frames: Ints, mode: Mode = "burst", stall: float = 0.0, workers: int = 1
 ) -> float:
     """The rate of `verify`'s run over the data, which includes the reference model."""
     with _on_disk(design) as (folder, _):
         settings = Settings(stall=stall, mode=mode, workers=workers)
-        result = verify_folder(design, folder, frames, tools.simulator("verilator"), settings)
+        result = verify_folder(
+            design, folder, frames, tools.simulator("verilator"), settings, fresh=True
+        )
     assert not result.failure, result.failure
     return result.cycles / result.seconds
 
 
-def cocotbext_axi(design: Design, frames: Ints, stall: float) -> float:
+def cocotbext_axi(design: Plan, frames: Ints, stall: float) -> float:
     """The peer gets its expected outputs for free, and sees only the ports."""
     stimulus: dict[str, Any] = {}
     for name, stream, values in (
@@ -66,7 +67,7 @@ def cocotbext_axi(design: Design, frames: Ints, stall: float) -> float:
         return float(json.loads((folder / "rate.json").read_text()))
 
 
-def bare_loop(design: Design, cycles: int) -> float:
+def bare_loop(design: Plan, cycles: int) -> float:
     with _on_disk(design) as (folder, sources):
         program = (Path(__file__).parent / "bare_loop.cpp").read_text()
         headers = {"loop.cpp": f"#define PORT_BYTES {design.s.port_bits // 8}\n{program}"}

@@ -11,18 +11,20 @@ from pathlib import Path
 
 import numpy as np
 
-from popcheck.model.files import OutFolder
-from popcheck.rtl.generate.design import plan
-from popcheck.rtl.generate.folder import HANDWRITTEN, MANIFEST, Recipe, folder_files, source_files
+from popcheck.model.io.files import OutFolder
+from popcheck.rtl.generate.folder import HANDWRITTEN, folder_files, source_files
+from popcheck.rtl.generate.manifest import MANIFEST, Manifest
+from popcheck.rtl.generate.planner import plan
+from popcheck.scripts.api.verify import verify
 from popcheck.scripts.mutation.rtl_faults import Mutant, mutants_of, swapped_signals
-from popcheck.scripts.mutation.trials import NO_VERDICT, Referee, Trial
+from popcheck.scripts.mutation.trials import NO_VERDICT, Trial, TrialRunner
 from popcheck.scripts.mutation.verdicts import Score, Status, Verdict
 from popcheck.scripts.synthesis.flow import yosys
-from popcheck.scripts.verify import verify
-from popcheck.tb.own_rtl import VENDOR_LUTS
-from popcheck.tb.random_networks import random_network
-from popcheck.tb.stimulus import random_frames
-from popcheck.tb.trace import Failure
+from popcheck.tb.checking.failure import Failure
+from popcheck.tb.stimulus.frames import random_frames
+from popcheck.tb.stimulus.random_networks import random_network
+from popcheck.tb.targets.rtl import VENDOR_LUTS
+from popcheck.tb.targets.trees import STAND_IN
 
 _FIRST_NETWORK = 10_000  # no test or regression uses seeds this high
 _FAULTS_EACH = 8
@@ -59,15 +61,15 @@ class _NetlistRun(Trial):
                 "write_verilog -noattr netlist.v",
             ]
             yosys(script, folder)
-            recipe = Recipe(design.options, netlist=True)
-            OutFolder(folder).write({"files.f": "netlist.v\n", MANIFEST: recipe.to_json()})
+            manifest = replace(Manifest.of(design), netlist=True)
+            OutFolder(folder).write({"files.f": "netlist.v\n", MANIFEST: manifest.to_json()})
             report = verify(
                 self.network, frames, rtl=name, seed=self.seed + 1, stall=0.4, workers=1
             )
         return report.first_failure
 
 
-def folder_campaign(referee: Referee, count: int, seed: int, sim: str) -> Score:
+def folder_campaign(runner: TrialRunner, count: int, seed: int, sim: str) -> Score:
     """Each of the `count` faults compiles, and lies in text that its design elaborates."""
     trials = []
     for number in range(-(-count // _FAULTS_EACH)):
@@ -75,28 +77,31 @@ def folder_campaign(referee: Referee, count: int, seed: int, sim: str) -> Score:
         network, options = random_network(network_seed)
         files = folder_files(plan(network, options), name)
         trials.append(_PlainVerify(name, network, options, files, np.zeros(0, np.int8), sim, seed))
-    failures = referee.pool.map(lambda each: referee.failure(each, each.files), trials, " designs")
+    failures = runner.pool.map(lambda each: runner.failure(each, each.files), trials, " designs")
     for trial, failure in zip(trials, failures, strict=True):
         if failure:
             return Score("built folders", seed, [], f"{trial.name}: {failure}")
 
     def judge(number: int) -> Verdict:
         trial = trials[number // _FAULTS_EACH]
-        unchanged = referee.elaborated(trial)
+        unchanged = runner.elaborated(trial)
         for mutant in _faults(trial, np.random.default_rng([seed, number])):
             faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
-            if mutant.kind == "bit" or referee.screen(faulty, unchanged) == "changed":
-                break
-        status, detail = fate(referee, faulty, trial)
+            if mutant.kind == "bit" or runner.screen(faulty, unchanged) == "changed":
+                status, detail = fate(runner, faulty, trial)
+                if status != "invalid":
+                    break
         return Verdict(mutant.name, mutant.kind, *mutant.described, status, detail, trial.name)
 
-    return Score("built folders", seed, referee.pool.map(judge, range(count), " mutants"))
+    return Score("built folders", seed, runner.pool.map(judge, range(count), " mutants"))
 
 
-def fate(referee: Referee, faulty: Trial, correct: Trial) -> tuple[Status, str]:
-    if failure := referee.failure(faulty, correct.files):
+def fate(runner: TrialRunner, faulty: Trial, correct: Trial) -> tuple[Status, str]:
+    if failure := runner.failure(faulty, correct.files):
+        if failure.check == "compile":
+            return "invalid", str(failure)
         return "undecided" if failure.check in NO_VERDICT else "killed", str(failure)
-    if failure := referee.failure(_NetlistRun(**vars(faulty)), correct.files):
+    if failure := runner.failure(_NetlistRun(**vars(faulty)), correct.files):
         status: Status = "undecided" if failure.check in NO_VERDICT else "survived"
         return status, f"in its netlist, {failure}"
     return "equivalent", "a long run of its netlist equals the model"
@@ -104,7 +109,7 @@ def fate(referee: Referee, faulty: Trial, correct: Trial) -> tuple[Status, str]:
 
 def _faults(trial: Trial, rng: np.random.Generator) -> Iterator[Mutant]:
     """Without end. Seven in ten lie in handwritten files, two in generated ones, one in images."""
-    sources = [name for name in trial.files if name.endswith(".sv")]
+    sources = [name for name in trial.files if name.endswith(".sv") and name != f"{STAND_IN}.sv"]
     handwritten = [name for name in sources if (HANDWRITTEN / name).exists()]
     images = [name for name in trial.files if name.endswith(".hex")]
     share = rng.random()

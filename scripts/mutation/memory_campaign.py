@@ -5,13 +5,13 @@ from itertools import islice
 
 from popcheck.model.errors import InputError
 from popcheck.scripts.mutation.memory_faults import Flip, flips
-from popcheck.scripts.mutation.trials import NO_VERDICT, Referee, Trial
+from popcheck.scripts.mutation.trials import NO_VERDICT, Trial, TrialRunner
 from popcheck.scripts.mutation.verdicts import Score, Status, Verdict
 
 _DRAWS_EACH = 50  # a tiny model runs out of bits
 
 
-def memory_campaign(referee: Referee, trial: Trial, count: int) -> Score:
+def memory_campaign(runner: TrialRunner, trial: Trial, count: int) -> Score:
     """Plants `count` changes that alter a layer. Others that are drawn are listed as equivalent."""
     drawn: dict[Flip, None] = {}
     for flip in islice(flips(trial.design, trial.seed), _DRAWS_EACH * count):
@@ -21,14 +21,14 @@ def memory_campaign(referee: Referee, trial: Trial, count: int) -> Score:
             break
     if not drawn:
         raise InputError(f"{trial.name} has no weights, thresholds or tables to change")
-    if failure := referee.failure(trial, trial.files):
+    if failure := runner.failure(trial, trial.files):
         return Score(trial.name, trial.seed, [], str(failure))
 
     def judge(flip: Flip) -> Verdict:
         status: Status = "equivalent"
         detail = "no input gives another output"
         if flip.alters:
-            failure = referee.failure(replace(trial, files=flip.applied(trial.files)), trial.files)
+            failure = runner.failure(replace(trial, files=flip.applied(trial.files)), trial.files)
             status, detail = "survived", str(failure or "")
             if failure and failure.check in NO_VERDICT:
                 status = "undecided"
@@ -37,4 +37,4 @@ def memory_campaign(referee: Referee, trial: Trial, count: int) -> Score:
         place = f"{flip.file}:{flip.line + 1}, bit {flip.bit}"
         return Verdict(flip.layer, flip.kind, place, flip.what, status, detail)
 
-    return Score(trial.name, trial.seed, referee.pool.map(judge, drawn, " mutants"))
+    return Score(trial.name, trial.seed, runner.pool.map(judge, drawn, " mutants"))

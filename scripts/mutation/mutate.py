@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from popcheck.model.errors import InputError, about
-from popcheck.model.files import OutFolder, command
-from popcheck.model.settings import known_keys
+from popcheck.model.io.files import OutFolder, command
+from popcheck.model.io.options import Reading
+from popcheck.model.io.settings import known_keys
 from popcheck.rtl.generate.folder import folder_files
+from popcheck.rtl.generate.options import Hardware
 from popcheck.scripts import tools
-from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs, with_stimulus
+from popcheck.scripts.api.inputs import plan_for, read_inputs, with_stimulus
+from popcheck.scripts.api.options import Options
 from popcheck.scripts.mutation.folder_campaign import folder_campaign
 from popcheck.scripts.mutation.memory_campaign import memory_campaign
 from popcheck.scripts.mutation.rtl_campaign import corner_trials, known_reasons, rtl_campaign
 from popcheck.scripts.mutation.rtl_faults import Mutant, all_mutants, sample
-from popcheck.scripts.mutation.trials import Referee, Trial
+from popcheck.scripts.mutation.trials import Trial, TrialRunner
 from popcheck.scripts.mutation.verdicts import Score
 from popcheck.scripts.regression.corners import CORNERS
-from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.pool import open_pool
+from popcheck.scripts.regression.result_cache import ResultCache
+from popcheck.tb.options import Settings
 
 
 @command
@@ -35,7 +39,7 @@ def mutate(
     workers: int | None = None,
     timeout: float = 300,
     progress: bool = False,
-    **choices: Unpack[Choices],
+    **options: Any,
 ) -> Score:
     """Plant faults in the handwritten RTL or, given a `model`, in its memory images.
 
@@ -46,24 +50,24 @@ def mutate(
     folder.clear(["report.json"])
     if count < 1 or seed < 0 or not timeout > 0:
         raise InputError("--count and --timeout must be above 0, and --seed 0 or more")
-    if model is None and choices:
-        raise InputError(f"--{min(choices).replace('_', '-')} needs a MODEL")
+    if model is None and options:
+        raise InputError(f"--{min(options).replace('_', '-')} needs a MODEL")
     if model is not None and module:
         raise InputError("--module chooses among the RTL's faults; leave out MODEL")
     if folders and (model is not None or module):
         raise InputError("--folders makes its own networks; leave out MODEL and --module")
     with open_pool(workers, progress=progress) as pool:
-        referee = Referee(pool, Journal(folder), timeout)
+        runner = TrialRunner(pool, ResultCache(folder), timeout)
         if folders:
-            score = folder_campaign(referee, count, seed, tools.simulator(sim or "verilator").name)
+            score = folder_campaign(runner, count, seed, tools.simulator(sim or "verilator").name)
         elif model is None:
             # These designs are tiny, and Icarus has run one before Verilator has compiled it.
             trials = corner_trials(CORNERS, tools.simulator(sim or "icarus").name, seed)
             mutants = sample(_within(module), count, seed)
-            score = rtl_campaign(referee, mutants, trials, known_reasons())
+            score = rtl_campaign(runner, mutants, trials, known_reasons())
         else:
-            trial = _model_trial(model, tools.simulator(sim or "verilator").name, seed, choices)
-            score = memory_campaign(referee, trial, count)
+            trial = _model_trial(model, tools.simulator(sim or "verilator").name, seed, options)
+            score = memory_campaign(runner, trial, count)
     folder.write({"report.json": score.to_json()})
     return score
 
@@ -79,13 +83,13 @@ def _within(modules: Sequence[str]) -> list[Mutant]:
     return [mutant for mutant in mutants if short(mutant.file) in wanted]
 
 
-def _model_trial(model: object, sim: str, seed: int, choices: Choices) -> Trial:
+def _model_trial(model: object, sim: str, seed: int, keywords: dict[str, Any]) -> Trial:
     """What `verify --rtl` does when it is given no data."""
-    inputs = read_inputs(model, None, **choices)
-    recipe, name = choose_recipe(inputs.model, **choices), inputs.model.name
-    design = design_from(inputs.model, recipe)
-    frames = with_stimulus(inputs, design, seed, None).frames
+    options = replace(Options.of(keywords, Reading, Hardware), settings=Settings(seed))
+    inputs = read_inputs(model, None, options.reading)
+    design, name = plan_for(inputs.model, options.hardware), inputs.model.name
+    frames = with_stimulus(inputs, design.cycles, options).frames
     assert frames is not None
     files = folder_files(design, name)
-    trial = Trial(name, design.network, recipe.options, files, frames, sim, seed)
+    trial = Trial(name, design.network, design.options, files, frames, sim, seed)
     return replace(trial, private_cache=False)

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import read_settings
-from popcheck.rtl.generate.design import plan
+from popcheck.model.io.files import read_settings
 from popcheck.rtl.generate.folder import folder_files
+from popcheck.rtl.generate.planner import plan
 from popcheck.scripts.mutation.rtl_faults import Mutant
-from popcheck.scripts.mutation.trials import NO_VERDICT, Referee, Trial
+from popcheck.scripts.mutation.trials import NO_VERDICT, Trial, TrialRunner
 from popcheck.scripts.mutation.verdicts import Score, Status, Verdict
 from popcheck.scripts.regression.corners import corner
-from popcheck.tb.stimulus import random_frames
+from popcheck.tb.stimulus.frames import random_frames
 
 _FRAMES = 32
 
@@ -32,33 +32,35 @@ def corner_trials(names: Iterable[str], sim: str, seed: int) -> list[Trial]:
         design, rng = plan(network, options), np.random.default_rng(seed)
         frames = random_frames(design.s.dtype, design.s.size, _FRAMES, rng)
         files = folder_files(design, name)
-        trials.append(Trial(name, network, options, files, frames, sim, seed))
+        trials.append(
+            Trial(name, network, options, files, frames, sim, seed, linted=sim != "icarus")
+        )
     return sorted(trials, key=_cost)
 
 
 def _cost(trial: Trial) -> tuple[int, ...]:
     design = trial.design
     lanes = sum(fold.pe * fold.simd for fold in design.options.folds.values())
-    return lanes // 8, len(design.units), design.cycles
+    return lanes // 8, len(design.instances), design.cycles
 
 
 def rtl_campaign(
-    referee: Referee, mutants: list[Mutant], trials: list[Trial], reasons: Mapping[str, str]
+    runner: TrialRunner, mutants: list[Mutant], trials: list[Trial], reasons: Mapping[str, str]
 ) -> Score:
     seed, files = trials[0].seed, {mutant.file for mutant in mutants}
     trials = [trial for trial in trials if files & trial.files.keys()]
-    failures = referee.pool.map(lambda t: referee.failure(t, t.files), trials, " designs")
+    failures = runner.pool.map(lambda t: runner.failure(t, t.files), trials, " designs")
     for trial, failure in zip(trials, failures, strict=True):
         if failure:
             return Score("RTL", seed, [], f"{trial.name}: {failure}")
 
     def screened(trial: Trial) -> Trial:
-        if complaint := referee.pool.call(trial.complaint, referee.timeout):
+        if complaint := runner.pool.call(trial.complaint, runner.timeout):
             raise InputError(f"{trial.name} does not compile with no fault: {complaint.actual}")
-        return replace(trial, unchanged=referee.elaborated(trial))
+        return replace(trial, unchanged=runner.elaborated(trial))
 
     if trials[0].sim == "icarus":
-        trials = referee.pool.map(screened, trials, " designs")
+        trials = runner.pool.map(screened, trials, " designs")
 
     def judge(mutant: Mutant) -> Verdict:
         def verdict(status: Status, detail: str = "", design: str | None = None) -> Verdict:
@@ -71,7 +73,7 @@ def rtl_campaign(
             if mutant.file not in trial.files:
                 continue
             faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
-            if not (failure := referee.failure(faulty, trial.files)):
+            if not (failure := runner.failure(faulty, trial.files)):
                 continue
             if failure.check == "compile":
                 return verdict("invalid", str(failure.actual), trial.name)
@@ -81,4 +83,4 @@ def rtl_campaign(
             return verdict("tested" if reason.startswith("tested") else "equivalent", reason)
         return verdict("survived")
 
-    return Score("RTL", seed, referee.pool.map(judge, mutants, " mutants"))
+    return Score("RTL", seed, runner.pool.map(judge, mutants, " mutants"))

@@ -11,8 +11,8 @@ from itertools import pairwise
 
 from popcheck.rtl.generate.folder import HANDWRITTEN
 from popcheck.rtl.generate.syntax import is_keyword
-from popcheck.tb.fingerprint import digest
-from popcheck.tb.trees import STAND_IN
+from popcheck.tb.sim.fingerprint import digest
+from popcheck.tb.targets.trees import STAND_IN
 
 _NOT_LOGIC = (
     r"^`ifdef (POPCHECK_PLAIN_SUM|__ICARUS__).*?^`else",  # only for simulators
@@ -92,7 +92,9 @@ def mutants_of(file: str, text: str) -> list[Mutant]:
 
 def swapped_signals(file: str, text: str) -> list[Mutant]:
     """Each signal that is read, replaced by the next one that is: a slip of the pen."""
-    uses = list(re.finditer(r"(?<![\w.$'])[a-z]\w*\b(?! *(?:\(|<?=\s|#))", _logic(text)))
+    # A loop whose header is changed may never end, and is then no circuit at all.
+    logic = re.sub(r"\bfor \(.*?;.*?;.*?\)", lambda loop: " " * len(loop[0]), _logic(text))
+    uses = list(re.finditer(r"(?<![\w.$'])[a-z]\w*\b(?! *(?:\(|<?=\s|#))", logic))
     uses = [use for use in uses if not is_keyword(use[0])]
     pairs = [(use, other) for use, other in pairwise(uses) if use[0] != other[0]]
     return _applied(file, text, (("signal", *use.span(), other[0]) for use, other in pairs))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,18 +10,21 @@ from typing import Literal
 
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.io.files import OutFolder
 from popcheck.model.network import Network
-from popcheck.rtl.generate.design import Design, Options, plan
+from popcheck.rtl.generate.options import Hardware
+from popcheck.rtl.generate.planner import Plan, plan
 from popcheck.scripts import tools
-from popcheck.scripts.regression.journal import Journal
-from popcheck.scripts.regression.pool import Pool
+from popcheck.scripts.regression.pool import WorkerPool
+from popcheck.scripts.regression.result_cache import ResultCache
 from popcheck.scripts.regression.worker import Lost
-from popcheck.tb.fingerprint import digest, fingerprint
-from popcheck.tb.own_rtl import VENDOR_LUTS, verify_folder
-from popcheck.tb.simulator import CompileError, Sources, build
-from popcheck.tb.trace import Failure
-from popcheck.tb.verification import Settings
+from popcheck.tb.checking.failure import Failure
+from popcheck.tb.options import Settings
+from popcheck.tb.sim.fingerprint import digest, fingerprint
+from popcheck.tb.sim.processes import finish
+from popcheck.tb.sim.simulator import CompileError, Sources, build
+from popcheck.tb.targets.folder import verify_folder
+from popcheck.tb.targets.rtl import VENDOR_LUTS
 
 # None of these shows that a check saw the fault.
 NO_VERDICT = ("compile", "simulator", "timeout", "worker", "error")
@@ -33,19 +35,22 @@ _ELABORATION = 10  # seconds, for a design that takes a few hundredths with no f
 class Trial:
     name: str
     network: Network
-    options: Options
+    options: Hardware
     files: Mapping[str, str]
     frames: Ints
     sim: str
     seed: int
     private_cache: bool = True  # a build that is used once should not push others out
+    linted: bool = False  # a fault that trips the lint is no fault to find
     unchanged: str | None = None  # `netlist` of the design without a fault
 
     @property
-    def design(self) -> Design:
+    def design(self) -> Plan:
         return plan(self.network, self.options)
 
     def __call__(self) -> Failure | None:
+        if self.linted and (complaint := self.complaint()):
+            return complaint
         with tempfile.TemporaryDirectory() as name:
             simulator, folder = tools.simulator(self.sim), Path(name) / "rtl"
             if self.private_cache:
@@ -55,16 +60,16 @@ class Trial:
             return verify_folder(self.design, folder, self.frames, simulator, settings).failure
 
     def complaint(self) -> Failure | None:
-        """Icarus compiles mismatched widths and selects out of range. Verilator does not."""
+        """Verilator's lint, which also refuses the mismatched widths that the bench compiles."""
         verilator = tools.simulator("verilator")
         with tempfile.TemporaryDirectory() as name:
             OutFolder(name).write(self.files)
             lint = ["--lint-only", "--top-module", self.options.top, "-f", "files.f"]
             lint += ["-v", str(VENDOR_LUTS)]
-            env = os.environ | dict(verilator.env)
-            ran = subprocess.run([verilator.program, *lint], cwd=name, env=env, capture_output=True)
-        first = ran.stderr.decode(errors="replace").partition("\n")[0]
-        return Failure("compile", expected="clean RTL", actual=first) if ran.returncode else None
+            env, log = os.environ | dict(verilator.env), Path(name, "log")
+            status = finish([verilator.program, *lint], Path(name), log, env)
+            first = log.read_text(errors="replace").partition("\n")[0]
+        return Failure("compile", expected="clean RTL", actual=first) if status else None
 
     def netlist(self) -> str | None:
         """A hash of what Icarus elaborates. A fault that leaves it alone is not in this design."""
@@ -82,11 +87,11 @@ class Trial:
         )
 
 
-class Referee:
+class TrialRunner:
     """Runs each trial once, however often the command is started."""
 
-    def __init__(self, pool: Pool, journal: Journal, timeout: float) -> None:
-        self.pool, self._journal, self.timeout = pool, journal, timeout
+    def __init__(self, pool: WorkerPool, results: ResultCache, timeout: float) -> None:
+        self.pool, self._results, self.timeout = pool, results, timeout
         self._bench = fingerprint("model", "rtl/generate", "tb")
 
     def failure(self, trial: Trial, expected: Mapping[str, str]) -> Failure | None:
@@ -94,7 +99,7 @@ class Referee:
         version = tools.simulator(trial.sim).version
         stimulus = (trial.frames.tobytes(), trial.seed, type(trial).__name__)
         key = digest(self._bench, version, expected, trial.files, stimulus)
-        if (kept := self._journal.get(key)) is not None:
+        if (kept := self._results.get(key)) is not None:
             return Failure(**kept) if kept else None
         try:
             failure = self._tried(trial)
@@ -103,7 +108,7 @@ class Referee:
         except InputError as error:
             return Failure("error", expected="a verdict", actual=str(error))
         if not failure or failure.check != "simulator":
-            self._journal.put(key, vars(failure) | {"around": {}} if failure else {})
+            self._results.put(key, vars(failure) | {"around": {}} if failure else {})
         return failure
 
     def elaborated(self, trial: Trial) -> str | None:

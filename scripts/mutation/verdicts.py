@@ -41,7 +41,9 @@ class Score:
     def rate(self, with_equivalents: bool) -> float | None:
         """Of the mutants that compile. One that stopped the simulator counts as not killed."""
         counts = self.counts
-        total = counts.total() - counts["invalid"] - counts["equivalent"] * (not with_equivalents)
+        total = (
+            counts.total() - counts["invalid"] - (0 if with_equivalents else counts["equivalent"])
+        )
         return counts["killed"] / total if total else None
 
     def to_json(self) -> str:

@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from popcheck.model.builder import Builder
 from popcheck.model.datatypes import BINARY, Bools, Ints, from_bits, to_bits
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, command
 from popcheck.model.importers import load_model
-from popcheck.model.layers import Layer, Lut
-from popcheck.model.network import Network, layer_name
+from popcheck.model.io.files import OutFolder, command
+from popcheck.model.io.storage import save_network
+from popcheck.model.layers.lut import Lut
+from popcheck.model.network import Network
+from popcheck.model.nodes import INPUT, Hints
 from popcheck.model.passes import NotEquivalentError, reachable_addresses, simplify
-from popcheck.model.storage import save_network
-from popcheck.rtl.generate.tables import Cells, map_to_cells
+from popcheck.rtl.generate.lut_cells import Cells, map_to_cells
 from popcheck.scripts.synthesis.flow import yosys
-from popcheck.tb.directed import every_address
+from popcheck.tb.kinds.lut import every_address
 
 Gate = tuple[list[int], Ints]  # input nets, and the truth table
 
@@ -43,20 +45,21 @@ def minimise(model: object, *, lut_inputs: int = 6, out: Path | str | None = Non
         OutFolder(out).claim(["network.npz"])
     network = simplify(network)
     reachable, before, after = reachable_addresses(network), 0, 0
-    layers: list[Layer] = []
-    for index, layer in enumerate(network.layers):
-        if not isinstance(layer, Lut) or layer.memory_width:
-            layers.append(layer)
-            continue
-        filled = replace(layer, tables=fill_dont_cares(layer.tables, reachable[index]))
-        choices = [[layer], [filled], _levels(filled, *_abc(filled, lut_inputs))]
-        costs = [sum(len(map_to_cells(each, lut_inputs)[0]) for each in way) for way in choices]
-        best = choices[int(np.argmin(costs))]
-        if reason := difference(layer, best, reachable[index]):
-            raise NotEquivalentError(f"minimising {layer_name(index)} changed it: {reason}")
-        before, after = before + costs[0], after + min(costs)
-        layers += best
-    network = replace(network, layers=tuple(layers))
+    graph, names = Builder(), {INPUT: INPUT}
+    for node in network.nodes:
+        layer, inputs = node.layer, [names[name] for name in node.inputs]
+        if isinstance(layer, Lut) and not node.hints.memory_width:
+            filled = replace(layer, tables=fill_dont_cares(layer.tables, reachable[node.index]))
+            choices = [[layer], [filled], _levels(filled, *_abc(filled, lut_inputs))]
+            costs = [sum(len(map_to_cells(each, lut_inputs)[0]) for each in way) for way in choices]
+            best = choices[int(np.argmin(costs))]
+            if reason := difference(layer, best, reachable[node.index]):
+                raise NotEquivalentError(f"minimising {node.label} changed it: {reason}")
+            before, after, layer = before + costs[0], after + min(costs), best[-1]
+            for level in best[:-1]:
+                inputs = [graph.add(level, *inputs, hints=Hints(registered=False))]
+        names[node.name] = graph.add(layer, *inputs, hints=node.hints)
+    network = replace(network, **graph.fields())
     if out is not None:
         save_network(network, Path(out) / "network.npz")
     return Minimised(network, before, after)
@@ -133,7 +136,7 @@ def _levels(layer: Lut, gates: dict[int, Gate], outputs: list[int]) -> list[Lut]
         tables = np.array([np.resize(table, 2**width) for _, table in made], np.uint8)
         given = (layer.in_len, layer.in_type) if level == 1 else (len(wanted), BINARY)
         if levels:
-            levels.append(Lut(wiring, tables, *given, BINARY, layer.origin, registered=False))
+            levels.append(Lut(wiring, tables, *given, BINARY, layer.origin))
             continue
         if bits > 1:
             wiring, address = wiring.reshape(-1, bits), np.arange(2**bits)

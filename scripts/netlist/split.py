@@ -3,51 +3,46 @@
 import json
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any
 
 import numpy as np
 
-from popcheck.model.data import DataLike, data_warnings
+from popcheck.model.builder import part_of
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, command
-from popcheck.model.layers import Lut, MatVec
-from popcheck.model.network import Network, layer_name
+from popcheck.model.io.data import DataLike, data_warnings
+from popcheck.model.io.files import OutFolder, command
+from popcheck.model.io.options import Reading, Waivers
+from popcheck.model.io.storage import save_network
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.network import Network
+from popcheck.model.nodes import Node
 from popcheck.model.passes import keep_rows, remove_unused_inputs
-from popcheck.model.storage import save_network
 from popcheck.model.ties import Allowance, Comparison, Ties, compare_sources
-from popcheck.scripts.inputs import (
-    Choices,
-    Reading,
-    choose_recipe,
-    design_from,
-    read_inputs,
-    with_stimulus,
-)
-from popcheck.scripts.report import source_failure
+from popcheck.rtl.generate.options import Hardware
+from popcheck.scripts.api.inputs import plan_for, read_inputs, with_stimulus
+from popcheck.scripts.api.options import Options
+from popcheck.scripts.reports.report import source_failure
+from popcheck.scripts.reports.text import apart_from
 from popcheck.scripts.synthesis.folders import discard
 from popcheck.scripts.synthesis.result import Synthesis, verdict
 from popcheck.scripts.synthesis.synth import (
     ROUTED_PORT_BITS,
     Checked,
-    Checking,
+    Flow,
     check,
     clear_results,
     hand_on,
-    synth,
 )
 from popcheck.scripts.synthesis.targets import find_target
-from popcheck.scripts.text_report import apart_from
-from popcheck.tb.verification import Settings
+from popcheck.tb.options import Settings
 
 Stages = list[list[Network]]  # the chunks of a stage read the same frame, and each gives a part
 _OWN_FRAMES = 64
-
-
-class Options(Reading, Checking, total=False):
-    pass
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Split:
+class Chunks:
     """`report.json` from `split`."""
 
     passed: bool
@@ -84,8 +79,8 @@ class Split:
             if c.luts is not None
         ]
         lines += [f"warning: {warning}" for warning in self.warnings]
-        lines.append(verdict(self.model, self.problem, self.shown, self.skipped))
-        return "\n".join([*lines, *[f"Replay with waves: {self.replay}"] * bool(self.replay)])
+        lines.append(verdict(self.model, self.problem, self.shown, self.skipped, self.replay))
+        return "\n".join(lines)
 
 
 @command
@@ -99,42 +94,40 @@ def split(
     target_cycles: int | None = None,
     route: bool = True,
     hard_blocks: bool = True,
-    seed: int = 1,
-    **options: Unpack[Options],
-) -> Split:
+    **options: Any,
+) -> Chunks:
     """Each chunk gets a folder as from `synth`, with its own `network.npz`.
 
     The chunks are verified in turn, each on what left the pins of the stage before. None is routed
     until all have passed, and the model has been shown to equal its source.
     """
     folder = _cleared(Path(out))
-    bench: dict[str, Any] = {k: v for k, v in options.items() if k in Checking.__annotations__}
-    reading = cast(Choices, {k: v for k, v in options.items() if k not in bench})
     # The search for a cut is long, so a bad option is refused before it.
-    allowance = Allowance.parse(bench.pop("accept_ties", None))
-    Settings(seed, **{k: bench[k] for k in ("stall", "mode", "workers") if k in bench})
-    inputs = read_inputs(model, data, **reading)
+    given, family = Options.of(options, Reading, Waivers, Settings), find_target(target)
+    allowance, seed = Allowance.parse(given.waivers.accept_ties), given.settings.seed
+    inputs = read_inputs(model, data, given.reading)
     loaded, network = inputs.model, inputs.model.network
     warnings = data_warnings(network, inputs.data) if inputs.data else []
-    design = design_from(loaded, choose_recipe(loaded, target_cycles=target_cycles))
-    inputs = with_stimulus(inputs, design, seed, reading.get("limit") or _OWN_FRAMES)
+    hardware = Hardware(target_cycles, port_bits=ROUTED_PORT_BITS if family.devices else None)
+    limited = replace(given, reading=Reading(given.reading.limit or _OWN_FRAMES))
+    inputs = with_stimulus(inputs, plan_for(loaded, hardware).cycles, limited)
     assert inputs.frames is not None
     found = Comparison()
     if loaded.sources and inputs.data:
         found = compare_sources(loaded, inputs.data, allowance)
-    result = Split(
+    result = Chunks(
         True, len(inputs.frames), [], None, loaded.name, ties=found.ties, warnings=warnings
     )
     if failure := source_failure(found, rtl_passed=False):
         return _published(replace(result, problem=str(failure)), folder)
 
-    whole = Network(network.layers, network.sizes[:1])
-    hardware: dict[str, Any] = {"target": target, "target_cycles": target_cycles}
-    hardware["port_bits"] = ROUTED_PORT_BITS if find_target(target).devices else None
-    hardware["hard_blocks"] = hard_blocks
-    stages, settings = _cut(whole, 0, luts, hardware), {**hardware, **bench, "seed": seed}
+    whole, flow = part_of(network), Flow(family, route=False, hard_blocks=hard_blocks)
+    stages = _cut(whole, network.nodes, luts, flow, hardware)
+    for_chunks = Options(hardware=hardware, settings=given.settings)
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
-        checked, outputs = _check_in_turn(stages, inputs.frames, folder.path, Path(work), settings)
+        checked, outputs = _check_in_turn(
+            stages, inputs.frames, folder.path, Path(work), flow, for_chunks
+        )
         if outputs is not None and not np.array_equal(outputs, whole.run(inputs.frames)):
             problem = "each chunk equals its own model, but together they differ from the network"
             result = replace(result, problem=problem)
@@ -145,7 +138,7 @@ def split(
             result = _with_chunk(result, each.folder.path.name, stage, hand_on(each, routing, seed))
     if not result.problem:
         shown = f"one after another, the chunks equal the model on {result.frames:,} frames"
-        source = [f"source = model{apart_from(found.ties)}"] * bool(found.labels)
+        source = [f"source = model{apart_from(found.ties)}"] if found.labels else []
         result = replace(result, shown=[shown, *source])
     return _published(result, folder)
 
@@ -163,7 +156,7 @@ def _cleared(out: Path) -> OutFolder:
 
 
 def _check_in_turn(
-    stages: Stages, frames: Ints, out: Path, work: Path, settings: dict[str, Any]
+    stages: Stages, frames: Ints, out: Path, work: Path, flow: Flow, options: Options
 ) -> tuple[list[tuple[int, Checked]], Ints | None]:
     """Each chunk with its stage, up to one that fails. If none does, also what the last gives."""
     checked: list[tuple[int, Checked]] = []
@@ -173,7 +166,7 @@ def _check_in_turn(
             name = f"chunk{len(checked)}"
             save_network(network, saved := out / name / "network.npz")
             (work / name).mkdir()
-            chunk = check(saved, frames, work / name, out=out / name, route=False, **settings)
+            chunk = check(saved, frames, None, flow, options, out / name, work / name)
             checked.append((number, chunk))
             if not (chunk.result and chunk.report):
                 return checked, None
@@ -182,7 +175,7 @@ def _check_in_turn(
     return checked, frames
 
 
-def _with_chunk(result: Split, name: str, stage: int, made: Synthesis) -> Split:
+def _with_chunk(result: Chunks, name: str, stage: int, made: Synthesis) -> Chunks:
     if not made and not result.problem:
         result = replace(result, problem=f"{name}: {made.problem}", replay=made.replay)
     return replace(
@@ -192,35 +185,60 @@ def _with_chunk(result: Split, name: str, stage: int, made: Synthesis) -> Split:
     )
 
 
-def _published(result: Split, folder: OutFolder) -> Split:
+def _published(result: Chunks, folder: OutFolder) -> Chunks:
     result = replace(result, passed=not result.problem)
     folder.write({"report.json": json.dumps(asdict(result), indent=2) + "\n"})
     return result
 
 
-def _cut(network: Network, first: int, budget: int, options: dict[str, Any]) -> Stages:
-    """Halve by layers, then by neurons, until Yosys finds that each piece fits."""
+def _cut(
+    network: Network, origins: Sequence[Node], budget: int, flow: Flow, hardware: Hardware
+) -> Stages:
+    """Halve by layers, then by neurons, until Yosys finds that each piece fits.
+
+    `origins` are the same nodes in the whole network.
+    """
     with tempfile.TemporaryDirectory(prefix="popcheck-") as scratch:
-        area = synth(network, out=scratch, route=False, verify=False, **options)
+        trial, places = replace(flow, verify=False), (Path(scratch, "out"), Path(scratch))
+        area = check(network, None, None, trial, Options(hardware=hardware), *places).result
     assert area.luts is not None
     if area.luts <= budget:
         return [[network]]
-    layers, layer = network.layers, network.layers[0]
-    if len(layers) > 1:
-        sizes = np.cumsum([area.layers[layer_name(index)].luts for index in range(len(layers))])
-        at = max(1, int(np.searchsorted(sizes[:-1], min(0.9 * budget, sizes[-2]), side="right")))
+    nodes, layer = network.nodes, network.layers[0]
+    if cuts := _cuts(network):
+        sizes = np.cumsum([area.layers[node.name].luts for node in nodes])
+        at = max((at for at in cuts if sizes[at - 1] <= 0.9 * budget), default=cuts[0])
         front, back = (
-            Network(layers[:at], network.sizes[:1]),
-            Network(layers[at:], (network.sizes[at],)),
+            _cut(part_of(network, nodes[part]), origins[part], budget, flow, hardware)
+            for part in (slice(at), slice(at, None))
         )
-        return _cut(front, first, budget, options) + _cut(back, first + at, budget, options)
-    if not isinstance(layer, Lut | MatVec) or layer.out_len == 1 or network.repeats(0) > 1:
+        return front + back
+    if (
+        nodes[1:]
+        or not isinstance(layer, Lut | MatVec)
+        or layer.out_len == 1
+        or nodes[0].repeats > 1
+    ):
+        what = (
+            f"the block from {origins[0].label} to {origins[-1].label}"
+            if nodes[1:]
+            else origins[0].label
+        )
         raise InputError(
-            f"--luts {budget}: {layer_name(first)} takes {area.luts:,} LUTs and cannot be cut "
-            "further; raise the budget or --target-cycles"
+            f"--luts {budget}: {what} takes {area.luts:,} LUTs and cannot be cut further; raise "
+            "the budget or --target-cycles"
         )
     halves = np.array_split(np.arange(layer.out_len), 2)
     pieces = [
         remove_unused_inputs(replace(network, layers=(keep_rows(layer, rows),))) for rows in halves
     ]
-    return [[chunk for piece in pieces for chunk in _cut(piece, first, budget, options)[0]]]
+    return [
+        [chunk for piece in pieces for chunk in _cut(piece, origins, budget, flow, hardware)[0]]
+    ]
+
+
+def _cuts(network: Network) -> list[int]:
+    """Each number of layers after which only one tensor is still needed."""
+    last_read = {name: readers[-1].index for name, readers in network.readers.items() if readers}
+    reach = np.maximum.accumulate(list(last_read.values()))
+    return [at for at in range(1, len(network.nodes)) if reach[at - 1] < at]

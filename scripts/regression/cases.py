@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from popcheck.model.files import OutFolder, npz_bytes
+from popcheck.model.io.files import OutFolder, npz_bytes
+from popcheck.model.io.storage import network_bytes
 from popcheck.model.network import Network
-from popcheck.model.storage import network_bytes
 from popcheck.model.synthetic import named_matvec
-from popcheck.rtl.generate.design import Options
-from popcheck.rtl.generate.folding import Fold, folds_json
-from popcheck.scripts.outputs import verify_command
+from popcheck.rtl.generate.finn_folding import folds_json
+from popcheck.rtl.generate.options import Fold, Hardware
 from popcheck.scripts.regression.corners import corner
 from popcheck.scripts.regression.matrix import BENCH, HARDWARE, Job
-from popcheck.tb.random_networks import random_network
+from popcheck.scripts.reports.outputs import verify_command
+from popcheck.tb.stimulus.random_networks import random_network
 
 _PATHS = ("model", "data", "folding")
 
@@ -58,12 +58,15 @@ def make_case(job: Job) -> Case:
     options = {"model": "network.npz"} | {k: v for k, v in settings.items() if k in BENCH}
     options |= {key: value for key in HARDWARE if (value := getattr(hardware, key)) is not None}
     if hardware.folds:
-        files["folding.json"], options["folding"] = folds_json(hardware.folds), "folding.json"
+        files["folding.json"], options["folding"] = (
+            folds_json(network, hardware.folds),
+            "folding.json",
+        )
     return Case(files, options)
 
 
-def _mvtu(settings: Mapping[str, Any]) -> tuple[Network, Options]:
+def _mvtu(settings: Mapping[str, Any]) -> tuple[Network, Hardware]:
     types = {key: value for key, value in settings.items() if key.endswith("_type")}
     layer = named_matvec(settings["seed"], settings["rows"], settings["columns"], **types)
     fold = Fold(**{key: value for key, value in settings.items() if key in Fold.__annotations__})
-    return Network((layer,)), Options(folds={0: fold})
+    return Network((layer,)), Hardware(folds={0: fold})

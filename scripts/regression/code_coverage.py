@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from popcheck.rtl.generate.folder import HANDWRITTEN
-from popcheck.tb.trees import STAND_IN
+from popcheck.tb.targets.trees import STAND_IN
 
 _SHIPPED = [path for path in HANDWRITTEN.glob("*.sv") if path.stem != STAND_IN]
 KINDS = ("line", "branch", "toggle")

@@ -5,14 +5,14 @@ import time
 from pathlib import Path
 
 from popcheck.model.errors import InputError
+from popcheck.scripts.api.verify import verify
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.code_coverage import read_counts
 from popcheck.scripts.regression.matrix import Job
 from popcheck.scripts.regression.results import JobResult
-from popcheck.scripts.report import Report
-from popcheck.scripts.verify import verify
-from popcheck.tb.fingerprint import fingerprint
-from popcheck.tb.trace import Failure
+from popcheck.scripts.reports.report import Report
+from popcheck.tb.checking.failure import Failure
+from popcheck.tb.sim.fingerprint import fingerprint
 
 
 def our_code() -> str:
@@ -45,9 +45,6 @@ def execute(job: Job, code: str) -> tuple[JobResult, Failure | None]:
 
 
 def _cause(report: Report, failure: Failure) -> str:
-    """The same for one fault in any design: `layer2` becomes MVTU, and `layer2_fifo` fifo."""
-    kinds, name = {row.name: row.kind for row in report.layers}, failure.layer or ""
-    unit = kinds.get(name) or name.rpartition("_")[2].rstrip("0123456789")
-    return (
-        f"{failure.check} in {unit}" if name in kinds or unit not in ("", "axis") else failure.check
-    )
+    """The same for one fault in any design: `layer2` becomes MVTU, and `layer2_fifo` buffer."""
+    unit = (report.roles | {row.name: row.kind for row in report.layers}).get(failure.layer or "")
+    return f"{failure.check} in {unit}" if unit else failure.check

@@ -5,34 +5,38 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.files import read_settings, reading
-from popcheck.model.settings import known_keys, typed
+from popcheck.model.io.files import read_settings, reading
+from popcheck.model.io.options import Reading, Waivers
+from popcheck.model.io.settings import known_keys, typed
 from popcheck.model.ties import Allowance
+from popcheck.rtl.generate.options import Hardware
+from popcheck.scripts.api.options import declared
 from popcheck.scripts.regression.corners import CORNERS
-from popcheck.tb.fingerprint import digest
-from popcheck.tb.runs import Mode
-from popcheck.tb.simulator import SimName
-from popcheck.tb.verification import Settings
+from popcheck.tb.options import Settings
+from popcheck.tb.sim.fingerprint import digest
 
 DEFAULT = Path(__file__).with_name("default.toml")
-_FAMILY = Literal["xilinx", "ice40"]
-BENCH = {"seed": int, "stall": float, "sim": SimName, "mode": Mode, "limit": int}
-HARDWARE = {"target_cycles": int, "register_every": int, "port_bits": int, "primitives": _FAMILY}
+
+
+def _types(kind: type, *names: str) -> dict[str, Any]:
+    return {name: each.type for name, each in declared(kind, *names).items()}
+
+
+BENCH = _types(Settings, "seed", "stall", "sim", "mode") | _types(Reading, "limit")
+HARDWARE = _types(Hardware, "target_cycles", "register_every", "port_bits", "primitives")
 _TYPES = {"weight_type": str, "input_type": str, "output_type": str}
-_PATHS = {"model": str, "data": str, "folding": str}
+_PATHS: dict[str, Any] = {"model": str, "data": str, "folding": str}
 _SIZES = {"rows": int, "columns": int, "pe": int, "simd": int, "pipeline": int}
-_SOURCE = {"accept_ties": int | str}
-_READING = {"input_scale": str, "input_type": str}
 _KINDS: dict[str, dict[str, Any]] = {
     "corner": {"name": str},
     "mvtu": {**_SIZES, **_TYPES, "streamed": bool},
     "network": {},
-    "graph": {**HARDWARE, **_SOURCE},
-    "model": {**_PATHS, **HARDWARE, **_SOURCE, **_READING, "argmax": bool},
+    "graph": HARDWARE | _types(Waivers),
+    "model": _PATHS | HARDWARE | _types(Hardware, "argmax") | _types(Waivers) | _types(Reading),
 }
 _REQUIRED = {"mvtu": ("rows", "columns"), "model": ("model",)}
 _MOST_JOBS = 100_000

@@ -10,14 +10,14 @@ from tqdm import tqdm
 
 from popcheck.model.errors import InputError
 from popcheck.scripts.regression.worker import Lost, Worker
-from popcheck.tb.jobs import cores
+from popcheck.tb.sim.jobs import cores
 
 T = TypeVar("T")
 U = TypeVar("U")
 _CONNECT_SECONDS = 30
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, threads: ThreadPoolExecutor, client: Any, progress: bool) -> None:
         self._threads, self._client, self._progress = threads, client, progress
         self._workers: dict[int, Worker] = {}
@@ -92,13 +92,13 @@ def _on_dask(wrapped: _Opaque, timeout: float) -> Any:
 @contextmanager
 def open_pool(
     workers: int | None, dask: str | None = None, progress: bool = False
-) -> Iterator[Pool]:
+) -> Iterator[WorkerPool]:
     """At most `workers` calls run at once: by default one for each core, or each Dask thread."""
     if workers is not None and workers < 1:
         raise InputError(f"--workers {workers}: give 1 or more")
     with _connected(dask) as client:
         count = workers or (sum(client.nthreads().values()) if client else cores())
-        with closing(Pool(ThreadPoolExecutor(count), client, progress)) as pool:
+        with closing(WorkerPool(ThreadPoolExecutor(count), client, progress)) as pool:
             yield pool
 
 

@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, command
+from popcheck.model.io.files import OutFolder, command
 from popcheck.scripts import tools
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.execution import execute, our_code
-from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.matrix import DEFAULT, Job, read_matrix
-from popcheck.scripts.regression.pool import Pool, open_pool
+from popcheck.scripts.regression.pool import WorkerPool, open_pool
+from popcheck.scripts.regression.result_cache import ResultCache
 from popcheck.scripts.regression.results import JobResult, Regression
 from popcheck.scripts.regression.shrinking import shrink
 from popcheck.scripts.regression.worker import Lost
-from popcheck.tb.fingerprint import digest
-from popcheck.tb.trace import Failure
+from popcheck.tb.checking.failure import Failure
+from popcheck.tb.sim.fingerprint import digest
 
 _RESULTS = ("report.json", "report.html", "junit.xml", "coverage.info", "toggles.info")
 
@@ -52,17 +52,17 @@ def regress(
 
 @dataclass(frozen=True)
 class _Runner:
-    pool: Pool
+    pool: WorkerPool
     folder: OutFolder
     timeout: float
     code: str
     versions: dict[str, str]  # of the simulators, where they run on this machine
 
     def result(self, job: Job) -> JobResult:
-        version, journal = self.versions.get(job.settings["sim"]), Journal(self.folder)
+        version, results = self.versions.get(job.settings["sim"]), ResultCache(self.folder)
         key = digest(self.code, version, job.name, job.settings, job.files_hash)
         # A failed job runs again: the machine may have been at fault, and its replay may be gone.
-        if kept := journal.get(key):
+        if kept := results.get(key):
             return replace(JobResult(**kept), resumed=True)
         failure = None
         try:
@@ -73,7 +73,7 @@ class _Runner:
             return JobResult(job.name, False, cause="refused", failure=str(error))
         if not result.passed:
             return self._with_replay(job, result, failure, f"replay/{key[:12]}")
-        journal.put(key, asdict(result))
+        results.put(key, asdict(result))
         return result
 
     def _with_replay(

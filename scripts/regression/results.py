@@ -7,9 +7,9 @@ from functools import cached_property
 from html import escape
 from typing import Any
 
-from popcheck.scripts.html_report import coverage_table, html_table, page
-from popcheck.scripts.junit import suite_xml
 from popcheck.scripts.regression.code_coverage import CodeCoverage
+from popcheck.scripts.reports.junit import suite_xml
+from popcheck.scripts.reports.page import coverage_table, html_table, page
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,17 @@ class Regression:
     def verdict(self) -> str:
         good, kept = sum(job.passed for job in self.jobs), sum(job.resumed for job in self.jobs)
         text = f"{'PASSED' if self else 'FAILED'}: {good} of {len(self.jobs)} jobs passed"
-        return f"{text} in {self.seconds:.0f} s" + f", {kept} kept from an earlier run" * bool(kept)
+        return f"{text} in {self.seconds:.0f} s" + (
+            f", {kept} kept from an earlier run" if kept else ""
+        )
 
     def __str__(self) -> str:
         lines = []
         for cause, (first, *others) in self.causes.items():
-            lines += [f"{cause}: {first.name}" + f" and {len(others)} more" * bool(others)]
-            lines += [f"  {first.failure}", *[f"  replay: {first.replay}"] * bool(first.replay)]
+            more = f" and {len(others)} more" if others else ""
+            lines += [f"{cause}: {first.name}{more}", f"  {first.failure}"]
+            if first.replay:
+                lines.append(f"  replay: {first.replay}")
         lines += [f"{k}: {v['hit']:,} of {v['reachable']:,}" for k, v in self.coverage.items()]
         return "\n".join([*lines, self.verdict])
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from popcheck.model.builder import part_of
 from popcheck.model.datatypes import Array
-from popcheck.model.files import npz_bytes
-from popcheck.model.network import Network
-from popcheck.model.storage import network_bytes
-from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs, with_stimulus
+from popcheck.model.io.files import npz_bytes
+from popcheck.model.io.storage import network_bytes
+from popcheck.scripts.api.inputs import plan_for, read_inputs, with_stimulus
+from popcheck.scripts.api.options import Options
+from popcheck.scripts.api.verify import verify
 from popcheck.scripts.regression.cases import Case
-from popcheck.scripts.verify import verify
-from popcheck.tb.trace import Failure
+from popcheck.tb.checking.failure import Failure
 
 _MOST_TRIES = 100
 
@@ -64,10 +65,10 @@ def shrink(case: Case, failure: Failure) -> tuple[Case, int] | None:
 def _with_data_apart(case: Case) -> tuple[Case, Array]:
     """The frames that the case runs, given or made up, and the case that lacks only them."""
     with case.on_disk() as given:
-        choices: Choices = {k: v for k, v in given.items() if k in Choices.__annotations__}  # type: ignore[assignment]
-        inputs = read_inputs(given["model"], given.get("data"), **choices)
-        design = design_from(inputs.model, choose_recipe(inputs.model, **choices))
-    inputs = with_stimulus(inputs, design, given["seed"], given.get("limit"))
+        chosen = Options.of({k: v for k, v in given.items() if k not in ("model", "data")})
+        inputs = read_inputs(given["model"], given.get("data"), chosen.reading)
+        design = plan_for(inputs.model, chosen.hardware)
+    inputs = with_stimulus(inputs, design.cycles, chosen)
     files = {name: data for name, data in case.files.items() if not name.startswith("data")}
     options = {k: v for k, v in case.options.items() if k not in ("limit", "input_scale")}
     options["data"] = "data.npz"
@@ -78,5 +79,5 @@ def _with_data_apart(case: Case) -> tuple[Case, Array]:
     # Made-up frames are already encoded, so the host's steps before the hardware must go.
     assert inputs.frames is not None
     files = {name: data for name, data in files.items() if not name.startswith("model/")}
-    files["network.npz"] = network_bytes(Network(design.network.layers, design.network.sizes[:1]))
+    files["network.npz"] = network_bytes(part_of(design.network))
     return Case(files, options | {"model": "network.npz", "argmax": False}), inputs.frames

@@ -6,7 +6,6 @@ It leads a session, to which its compilers and simulators belong even after it h
 import os
 import pickle
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -16,12 +15,10 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
 from typing import TypeVar
 
-import psutil
-
 from popcheck.model.errors import InputError
+from popcheck.tb.sim.processes import kill_session, python_path
 
 T = TypeVar("T")
 
@@ -60,7 +57,7 @@ class Worker:
 
     def close(self) -> None:
         if self._process:
-            _kill_session(self._process.pid)
+            kill_session(self._process.pid)
             self._process.communicate()
             self._pipe.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -69,8 +66,7 @@ class Worker:
     def _start(self) -> None:
         self._pipe, theirs = Pipe()
         self._scratch = tempfile.mkdtemp(prefix="popcheck-")
-        path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
-        env = {"PYTHONPATH": path, "TMPDIR": self._scratch, "OPENBLAS_NUM_THREADS": "1"}
+        env = {"PYTHONPATH": python_path(), "TMPDIR": self._scratch, "OPENBLAS_NUM_THREADS": "1"}
         call = f"from {__name__} import serve; serve({theirs.fileno()})"
         with theirs:
             self._process = subprocess.Popen(
@@ -82,22 +78,10 @@ class Worker:
             )
 
 
-def _kill_session(leader: int) -> None:
-    """Go round until none is left, since a compiler may start another meanwhile."""
-    found = True
-    while found:
-        found = False
-        for pid in set(psutil.pids()) - {os.getpid()}:
-            with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == leader and psutil.Process(pid).status() != "zombie":
-                    os.kill(pid, signal.SIGKILL)
-                    found = True
-
-
 def serve(descriptor: int) -> None:
     def follow_the_parent() -> None:
         os.read(0, 1)  # it never writes, so this returns when it has died
-        _kill_session(os.getpid())
+        kill_session(os.getpid())
         shutil.rmtree(os.environ["TMPDIR"], ignore_errors=True)
         os._exit(1)
 

@@ -32,12 +32,15 @@ def area_of(kinds: Iterable[str], target: Target) -> Area:
 
     known = "|".join([*target.lut_sites, target.ffs, target.brams, target.dsps, target.free])
     if unknown := [kind for kind in cells if not re.fullmatch(known, kind)]:
-        raise InputError(f"cannot cost the cell {unknown[0]}; run `popcheck doctor` for the Yosys")
+        raise InputError(
+            f"the netlist has a {unknown[0]}, which {target.name} lacks; look in the RTL for a "
+            f"tri-state driver or a latch, or run `popcheck doctor` for the Yosys"
+        )
     luts = sum(sites * count(pattern) for pattern, sites in target.lut_sites.items())
     return Area(luts, count(target.ffs), count(target.brams), count(target.dsps), cells)
 
 
-class Graph:
+class CellGraph:
     """Which cell drives which."""
 
     def __init__(self, netlist: Netlist, target: Target) -> None:

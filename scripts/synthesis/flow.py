@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import reading
+from popcheck.model.io.files import reading
 from popcheck.rtl.generate.folder import source_files
 from popcheck.scripts import tools
 from popcheck.scripts.synthesis.area import Area, Netlist
 from popcheck.scripts.synthesis.targets import Device, Target
-from popcheck.tb.own_rtl import VENDOR_LUTS
-from popcheck.tb.processes import started
+from popcheck.tb.sim.processes import started
+from popcheck.tb.targets.rtl import VENDOR_LUTS
 
 _KEPT_WHOLE = "popcheck_tree_triples"
 _WAYS_OUT = {
@@ -159,10 +159,21 @@ def smallest_device(target: Target, area: Area, pins: int) -> Device:
 
 
 def place_and_route(target: Target, device: Device, work: Path, seed: int) -> Routed:
-    """Pins are placed wherever they fit: a board needs constraints of its own."""
+    """Pins are placed wherever they fit: a board needs constraints of its own.
+
+    nextpnr counts its seeds from 1.
+    """
     option, packer, bitstream = target.packer
     router = tools.Router(target.name)
-    arguments = [*device.arguments, "--json", "netlist.json", option, "routed", "--seed", str(seed)]
+    arguments = [
+        *device.arguments,
+        "--json",
+        "netlist.json",
+        option,
+        "routed",
+        "--seed",
+        str(seed or 1),
+    ]
     arguments += ["--freq", "100", "--timing-allow-fail", "--report", "timing.json"]
     if error := _run(
         [*router.command(f"nextpnr_{target.name}"), *arguments], work / "nextpnr.log", router.env

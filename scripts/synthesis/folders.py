@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.io.files import OutFolder
 from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.folder import MANIFEST, read_recipe, source_files, streamed_weights_file
+from popcheck.rtl.generate.folder import source_files
+from popcheck.rtl.generate.manifest import MANIFEST, read_manifest
+from popcheck.rtl.generate.stream_map import STREAMS
 from popcheck.scripts.synthesis.flow import cell_models
 from popcheck.scripts.synthesis.targets import Target
 
@@ -48,9 +50,8 @@ def write_netlist(
     """A folder for `verify --rtl`."""
     files: dict[str, bytes | str] = {**cell_models(target)}
     files |= {"netlist.v": (work / "netlist.v").read_bytes(), "files.f": "cells.v\nnetlist.v\n"}
-    feeds = [streamed_weights_file(design.layers[index].name) for index in design.feeds]
-    for name in [*feeds, "streams.json"]:
+    for name in [*(each.weight_file for each in design.streamed), STREAMS]:
         if (rtl / name).is_file():
             files[name] = (rtl / name).read_bytes()
-    recipe = replace(read_recipe(rtl), netlist=True, hollow_cells=tuple(hollow))
-    OutFolder(out).write(files | {MANIFEST: recipe.to_json()})
+    manifest = replace(read_manifest(rtl), netlist=True, hollow_cells=tuple(hollow))
+    OutFolder(out).write(files | {MANIFEST: manifest.to_json()})

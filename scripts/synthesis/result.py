@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from popcheck.scripts.reports.text import table
 from popcheck.scripts.synthesis.area import Area
-from popcheck.scripts.text_report import table
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class Synthesis:
     def __str__(self) -> str:
         lines = self._figures() if self.layers else []
         lines += [f"warning: {warning}" for warning in self.warnings]
-        lines.append(verdict(self.model, self.problem, self.shown, self.skipped))
-        return "\n".join([*lines, *[f"Replay with waves: {self.replay}"] * bool(self.replay)])
+        lines.append(verdict(self.model, self.problem, self.shown, self.skipped, self.replay))
+        return "\n".join(lines)
 
     def _figures(self) -> list[str]:
         areas: dict[str, Area | Synthesis] = {**self.layers, "total": self}
@@ -58,9 +58,11 @@ class Synthesis:
         return lines
 
 
-def verdict(model: str, problem: str | None, shown: list[str], skipped: dict[str, str]) -> str:
+def verdict(
+    model: str, problem: str | None, shown: list[str], skipped: dict[str, str], replay: str | None
+) -> str:
     """It says PASSED only if something was shown, and then names all that was not."""
     if problem:
-        return f"FAILED: {model}: {problem}"
+        return f"FAILED: {model}: {problem}" + (f"\nReplay with waves: {replay}" if replay else "")
     gaps = [f"the {what} was not verified, as {why}" for what, why in skipped.items()]
     return f"{'PASSED' if shown else 'NOT VERIFIED'}: {model}: {'; '.join([*shown, *gaps])}"

@@ -6,56 +6,44 @@ import tempfile
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any
 
-from popcheck.model.data import DataLike
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder, command
-from popcheck.model.layers import Lut
+from popcheck.model.io.data import DataLike
+from popcheck.model.io.files import OutFolder, command
+from popcheck.model.layers.lut import Lut
 from popcheck.model.network import Network
 from popcheck.model.sources import Model
 from popcheck.rtl.generate import verilog
 from popcheck.rtl.generate.design import Design
-from popcheck.rtl.generate.folder import read_recipe
-from popcheck.rtl.generate.tables import FAMILIES
-from popcheck.scripts import text_report, tools
-from popcheck.scripts.build import build
-from popcheck.scripts.inputs import (
-    Choices,
-    Hardware,
-    Reading,
-    design_from,
-    only,
-    read_inputs,
-    refuse_hardware,
-)
-from popcheck.scripts.report import Report
+from popcheck.rtl.generate.lut_cells import FAMILIES
+from popcheck.rtl.generate.manifest import read_manifest
+from popcheck.rtl.generate.options import Hardware
+from popcheck.scripts import tools
+from popcheck.scripts.api.build import build
+from popcheck.scripts.api.inputs import as_built, read_inputs
+from popcheck.scripts.api.options import Options
+from popcheck.scripts.api.verify import verify as verify_folder
+from popcheck.scripts.reports import text as text_report
+from popcheck.scripts.reports.report import Report
 from popcheck.scripts.synthesis import flow
-from popcheck.scripts.synthesis.area import Graph, area_of
+from popcheck.scripts.synthesis.area import CellGraph, area_of
 from popcheck.scripts.synthesis.folders import discard, unchanged, write_netlist
 from popcheck.scripts.synthesis.result import Synthesis
 from popcheck.scripts.synthesis.targets import Target, find_target
-from popcheck.scripts.verify import verify as verify_folder
-from popcheck.tb.runs import Mode
 
 ROUTED_PORT_BITS = 64
 _RESULTS = ("report.json", "yosys.log", "nextpnr.log", "bitstream.bit", "bitstream.bin")
 
 
-class Checking(TypedDict, total=False):
-    """Options that go to `verify` as they are."""
+@dataclass(frozen=True)
+class Flow:
+    """The options that only synthesis has."""
 
-    stall: float
-    sim: str
-    mode: Mode
-    waves: bool
-    workers: int | None
-    accept_ties: int | str | None
-    progress: bool
-
-
-class Options(Choices, Checking, total=False):
-    pass
+    target: Target
+    route: bool
+    hard_blocks: bool
+    verify: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,29 +68,21 @@ def synth(
     verify: bool | None = None,
     hard_blocks: bool = True,
     route: bool = True,
-    seed: int = 1,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Synthesis:
     """Synthesise a fresh build, kept in `out/rtl`, or the folder `rtl` as it stands.
 
     The RTL is verified first, and then the netlist if its cells can be simulated. `verify=True`
     refuses a netlist that cannot be. `verify=False` skips both checks, unless `data` is given.
     """
+    clear_results(Path(out))
+    flow_options, chosen = (
+        Flow(find_target(target), route, hard_blocks, verify),
+        Options.of(options),
+    )
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
-        checked = check(
-            model,
-            data,
-            Path(work),
-            target=target,
-            out=Path(out),
-            rtl=rtl,
-            verify=verify,
-            hard_blocks=hard_blocks,
-            route=route,
-            seed=seed,
-            **options,
-        )
-        return hand_on(checked, route, seed)
+        checked = check(model, data, rtl, flow_options, chosen, Path(out), Path(work))
+        return hand_on(checked, route, chosen.settings.seed)
 
 
 def clear_results(out: Path) -> None:
@@ -115,27 +95,19 @@ def clear_results(out: Path) -> None:
 def check(
     model: object,
     data: DataLike | None,
-    work: Path,
-    *,
-    target: str,
+    rtl: Path | str | None,
+    chosen: Flow,
+    options: Options,
     out: Path,
-    route: bool,
-    seed: int,
-    rtl: Path | str | None = None,
-    verify: bool | None = None,
-    hard_blocks: bool = True,
-    **options: Unpack[Options],
+    work: Path,
 ) -> Checked:
     """All of `synth` but routing and the report. It stops at the first check that fails."""
-    family, folder = find_target(target), OutFolder(out)
-    clear_results(out)
-    bench: dict[str, Any] = {k: v for k, v in options.items() if k in Checking.__annotations__}
-    choices = cast(Choices, {k: v for k, v in options.items() if k not in bench})
-    loaded, place = _model_and_rtl(model, data, rtl, out, family, route, choices)
-    recipe = read_recipe(place)
-    if recipe.options.primitives not in (None, family.primitives):
-        raise InputError(f"--primitives {recipe.options.primitives} does not suit {family.name}")
-    bench |= {"seed": seed, **only(Reading, choices)}
+    family, verify, folder = chosen.target, chosen.verify, OutFolder(out)
+    loaded, place = _model_and_rtl(model, data, rtl, out, chosen, options)
+    manifest = read_manifest(place)
+    if manifest.options.primitives not in (None, family.primitives):
+        raise InputError(f"--primitives {manifest.options.primitives} does not suit {family.name}")
+    bench = replace(options, hardware=Hardware()).keywords()
     result = Synthesis(
         True, loaded.name, family.name, tools={"yosys": tools.install("yosys").version}
     )
@@ -146,13 +118,14 @@ def check(
             result = _with_rtl_verdict(result, report)
             if not result:
                 return Checked(result, folder, work)
-        design = design_from(loaded, recipe)
-        graph = Graph(flow.synthesise(place, recipe.options.top, family, work, hard_blocks), family)
+        design = manifest.design(loaded.network, place)
+        cells = flow.synthesise(place, design.options.top, family, work, chosen.hard_blocks)
+    graph = CellGraph(cells, family)
     result = replace(
         result,
         **asdict(area_of(graph.kinds.values(), family)),
         logic_depth=graph.depth(),
-        layers=graph.by_unit([unit.name for unit in design.units]),
+        layers=graph.by_unit([each.name for each in design.instances]),
         cycles_per_frame=design.cycles,
     )
     hollow = [kind for kind in result.cells if re.fullmatch(family.hollow, kind)]
@@ -190,32 +163,27 @@ def _model_and_rtl(
     data: DataLike | None,
     rtl: Path | str | None,
     out: Path,
-    family: Target,
-    route: bool,
-    choices: Choices,
+    chosen: Flow,
+    options: Options,
 ) -> tuple[Model, Path]:
     if rtl is not None:
-        refuse_hardware(choices)
-        if (recipe := read_recipe(Path(rtl))).netlist:
+        manifest, options = as_built(Path(rtl), options)
+        if manifest.netlist:
             raise InputError(f"{rtl}: holds a netlist; give a folder that `popcheck build` wrote")
-        choices = choices | {"input_type": choices.get("input_type") or recipe.input_type}
-        return read_inputs(model, data, **choices).model, Path(rtl)
-    loaded, hardware = read_inputs(model, data, **choices).model, only(Hardware, choices)
-    if route and family.devices and not hardware.get("port_bits"):
-        hardware["port_bits"] = ROUTED_PORT_BITS
-    if not hardware.get("primitives") and _fits_cells(loaded.network, family):
-        hardware["primitives"] = family.primitives
+        return read_inputs(model, data, options.reading).model, Path(rtl)
+    loaded, hardware = read_inputs(model, data, options.reading).model, options.hardware
+    if chosen.route and chosen.target.devices and not hardware.port_bits:
+        hardware = replace(hardware, port_bits=ROUTED_PORT_BITS)
+    if not hardware.primitives and _fits_cells(loaded.network, chosen.target):
+        hardware = replace(hardware, primitives=chosen.target.primitives)
     # `verify` compares the sources, on the user's data and with the user's waiver.
-    return loaded, build(replace(loaded, sources=()), out=out / "rtl", **hardware).folder
+    return loaded, build(replace(loaded, sources=()), out=out / "rtl", **vars(hardware)).folder
 
 
 def _fits_cells(network: Network, target: Target) -> bool:
     """Whether each table is one LUT already. Mapping those again only adds copies for speed."""
-    widths = [
-        each.address_bits
-        for each in network.layers
-        if isinstance(each, Lut) and not each.memory_width
-    ]
+    logic = [node.layer for node in network.nodes if not node.hints.memory_width]
+    widths = [layer.address_bits for layer in logic if isinstance(layer, Lut)]
     return bool(widths and target.primitives and max(widths) <= FAMILIES[target.primitives][2])
 
 

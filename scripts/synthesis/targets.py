@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from popcheck.model.errors import InputError
+from popcheck.rtl.generate.options import Family
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Target:
     dsps: str
     free: str  # carry chains and multiplexers, which sit beside the LUTs
     hollow: str  # cells whose open models have ports but no behaviour
-    primitives: str | None = None  # what `--primitives` calls its LUT cell
+    primitives: Family | None = None  # what `--primitives` calls its LUT cell
     devices: tuple[Device, ...] = ()  # smallest first; none where there is no open router
     packer: tuple[str, str, str] = field(default=("", "", ""))  # nextpnr's option, program, file
 

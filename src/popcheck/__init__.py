@@ -7,59 +7,59 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from popcheck.model.data import load_data as load_data
     from popcheck.model.datatypes import DataType as DataType
     from popcheck.model.errors import InputError as InputError
     from popcheck.model.importers import load_model as load_model
+    from popcheck.model.io.data import load_data as load_data
+    from popcheck.model.io.storage import load_network as load_network
+    from popcheck.model.io.storage import save_network as save_network
     from popcheck.model.network import Network as Network
     from popcheck.model.sources import SourceMismatchError as SourceMismatchError
-    from popcheck.model.storage import load_network as load_network
-    from popcheck.model.storage import save_network as save_network
     from popcheck.model.thresholds import fold_batch_norm as fold_batch_norm
-    from popcheck.scripts.build import build as build
-    from popcheck.scripts.build import open_build as open_build
-    from popcheck.scripts.build import predict as predict
-    from popcheck.scripts.demo import demo as demo
-    from popcheck.scripts.dut import draft_dut as draft_dut
-    from popcheck.scripts.dut import run_cocotb as run_cocotb
-    from popcheck.scripts.dut import verify_dut as verify_dut
+    from popcheck.scripts.api.build import build as build
+    from popcheck.scripts.api.build import open_build as open_build
+    from popcheck.scripts.api.build import predict as predict
+    from popcheck.scripts.api.demo import demo as demo
+    from popcheck.scripts.api.dut import draft_dut as draft_dut
+    from popcheck.scripts.api.dut import run_cocotb as run_cocotb
+    from popcheck.scripts.api.dut import verify_dut as verify_dut
+    from popcheck.scripts.api.train import train as train
+    from popcheck.scripts.api.verify import verify as verify
+    from popcheck.scripts.api.verify import verify_mvtu as verify_mvtu
     from popcheck.scripts.mutation.mutate import mutate as mutate
     from popcheck.scripts.netlist.minimise import minimise as minimise
     from popcheck.scripts.netlist.split import split as split
     from popcheck.scripts.regression.regress import regress as regress
-    from popcheck.scripts.report import Report as Report
+    from popcheck.scripts.reports.report import Report as Report
     from popcheck.scripts.synthesis.synth import synth as synth
-    from popcheck.scripts.train import train as train
-    from popcheck.scripts.verify import verify as verify
-    from popcheck.scripts.verify import verify_mvtu as verify_mvtu
-    from popcheck.tb.axis import AxisMonitor as AxisMonitor
-    from popcheck.tb.axis import AxisSink as AxisSink
-    from popcheck.tb.axis import AxisSource as AxisSource
-    from popcheck.tb.axis import random_stalls as random_stalls
+    from popcheck.tb.sim.axis import AxisMonitor as AxisMonitor
+    from popcheck.tb.sim.axis import AxisSink as AxisSink
+    from popcheck.tb.sim.axis import AxisSource as AxisSource
+    from popcheck.tb.sim.axis import random_stalls as random_stalls
 
 _HOMES = {
-    "model.data": "load_data",
-    "model.datatypes": "DataType",
-    "model.errors": "InputError",
-    "model.importers": "load_model",
-    "model.network": "Network",
-    "model.sources": "SourceMismatchError",
-    "model.storage": "load_network save_network",
-    "model.thresholds": "fold_batch_norm",
-    "scripts.build": "build open_build predict",
-    "scripts.demo": "demo",
-    "scripts.dut": "draft_dut run_cocotb verify_dut",
-    "scripts.mutation.mutate": "mutate",
-    "scripts.regression.regress": "regress",
-    "scripts.netlist.minimise": "minimise",
-    "scripts.netlist.split": "split",
-    "scripts.report": "Report",
-    "scripts.synthesis.synth": "synth",
-    "scripts.train": "train",
-    "scripts.verify": "verify verify_mvtu",
-    "tb.axis": "AxisMonitor AxisSink AxisSource random_stalls",
+    "model.datatypes": ("DataType",),
+    "model.errors": ("InputError",),
+    "model.importers": ("load_model",),
+    "model.io.data": ("load_data",),
+    "model.io.storage": ("load_network", "save_network"),
+    "model.network": ("Network",),
+    "model.sources": ("SourceMismatchError",),
+    "model.thresholds": ("fold_batch_norm",),
+    "scripts.api.build": ("build", "open_build", "predict"),
+    "scripts.api.demo": ("demo",),
+    "scripts.api.dut": ("draft_dut", "run_cocotb", "verify_dut"),
+    "scripts.api.train": ("train",),
+    "scripts.api.verify": ("verify", "verify_mvtu"),
+    "scripts.mutation.mutate": ("mutate",),
+    "scripts.netlist.minimise": ("minimise",),
+    "scripts.netlist.split": ("split",),
+    "scripts.regression.regress": ("regress",),
+    "scripts.reports.report": ("Report",),
+    "scripts.synthesis.synth": ("synth",),
+    "tb.sim.axis": ("AxisMonitor", "AxisSink", "AxisSource", "random_stalls"),
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 
 def __dir__() -> list[str]:

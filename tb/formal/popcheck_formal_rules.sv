@@ -1,5 +1,5 @@
 // Says whether a stream keeps each of AXI-Stream's rules in this cycle, and counts its beats.
-// The rules are those of popcheck.tb.checks.stream_rules.
+// The rules are those of popcheck.tb.checking.checks.stream_rules.
 `default_nettype none
 
 module popcheck_formal_rules #(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from popcheck.tb import plan
+from popcheck.tb.stimulus import plan
 
 
 @pytest.fixture(autouse=True)

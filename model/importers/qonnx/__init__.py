@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from popcheck.model.datatypes import Array
-from popcheck.model.files import reading
 from popcheck.model.importers.qonnx.graph import read_graph
 from popcheck.model.importers.qonnx.lowering import lower
 from popcheck.model.importers.qonnx.source import QonnxSource
+from popcheck.model.io.files import reading
 from popcheck.model.sources import Model
 
 

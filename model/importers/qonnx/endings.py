@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from popcheck.model.host import Step
-from popcheck.model.importers.qonnx.graph import FLOATS, PICKS, Graph, Node
+from popcheck.model.importers.qonnx.nodes import FLOATS, PICKS, OnnxGraph, OnnxNode
 from popcheck.model.importers.qonnx.operators import single
 from popcheck.model.network import LabelRule, Network
 
 _FUNCTIONS = {"Sigmoid": "sigmoid", "Softmax": "softmax", "LogSoftmax": "log_softmax"}
 
 
-def with_ending(network: Network, graph: Graph) -> Network:
+def with_ending(network: Network, graph: OnnxGraph) -> Network:
     """`network`, with the graph's own output and label."""
     network = replace(network, ending=_steps(graph.to_output))
     if not graph.to_label:
@@ -23,7 +23,7 @@ def with_ending(network: Network, graph: Graph) -> Network:
     return replace(network, ranking=tuple(ranking), label_rule=rule)
 
 
-def _steps(nodes: Sequence[Node]) -> tuple[Step, ...]:
+def _steps(nodes: Sequence[OnnxNode]) -> tuple[Step, ...]:
     steps: list[Step] = []
     for node in nodes:
         if node.op in _FUNCTIONS:
@@ -32,7 +32,8 @@ def _steps(nodes: Sequence[Node]) -> tuple[Step, ...]:
             steps.append(Step(FLOATS[node.attribute("to")]))
         elif node.op in PICKS:
             least = node.op == "ArgMin" or not node.attribute("largest", 1)
-            turn, count = [Step("mul", single(-1))] * least, np.prod(node.shape, dtype=int)
+            turn = [Step("mul", single(-1))] if least else []
+            count = np.prod(node.shape, dtype=int)
             if node.gives_classes:  # and nothing after that changes a value
                 last = node.attribute("select_last_index")
                 return (*steps, *turn, Step("last_top" if last else "top", count))

@@ -1,37 +1,50 @@
-"""A source's product without its rounding errors, and a bound on those errors.
+"""A source's product or sum without its rounding errors, and a bound on those errors.
 
 The inputs, weights, bias and operator are the source's own. The importer only proposes the `Units`
 to count them in, and a value that is not a whole number of those is never excused. So no mistake
 of the importer's can appear on both sides of a comparison.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from popcheck.model.datatypes import Array
-from popcheck.model.importers.qonnx.graph import Node
+from popcheck.model.importers.qonnx.nodes import OnnxNode
 
 ROUNDOFF = 2.0**-24  # of one float32 operation, relative to its result
 SLACK = 8 * ROUNDOFF  # how far the few operations that scale an integer may move it
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
-    """An input is `unit * ratio * (n - zero)` and a weight `step * m`, for whole n and m."""
+class Terms:
+    """A value is `unit * ratio * (n - zero)` for a whole n. Each broadcasts against a frame."""
 
-    unit: float
-    ratio: Array  # this and the next two broadcast against a frame of the source's
+    unit: float | Array
+    ratio: Array
     zero: Array
-    reach: Array  # the greatest magnitude of an input
+    reach: Array  # the greatest magnitude of a value
+
+    def count(self, x: Array) -> tuple[Array, Array, Array]:
+        """`x` in units, how far it strays from that, and the frames in which it is near enough."""
+        terms = (np.rint(x / (self.unit * self.ratio) + self.zero) - self.zero) * self.ratio
+        stray = np.abs(terms * self.unit - x)
+        near = stray <= 3 * SLACK * np.maximum(self.reach, np.abs(x))
+        return terms, stray, near.reshape(len(x), -1).all(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Units(Terms):
+    """For a product, whose weights are `step * m` for whole m."""
+
     step: Array  # for each output channel
     binary: bool  # a claim that float32 rounds no sum below 2 ** 24 steps
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class FloatProduct:
     """`factor * operator(x, weights) + bias`. The weights have their output channel first."""
 
     operator: Callable[[Array, Array], Array]
@@ -40,7 +53,7 @@ class Product:
     factor: float = 1.0
 
     @classmethod
-    def of(cls, node: Node) -> "Product":
+    def of(cls, node: OnnxNode) -> "FloatProduct":
         weights, bias = node.constant(1), node.constant(2, 0)
         if node.op == "Conv":
             return cls(partial(_convolve, node), weights, per_channel(bias, weights))
@@ -62,9 +75,7 @@ class Product:
         step = units.step.reshape(-1, *[1] * (real.ndim - 1))
         weights = np.rint(real / step)
         whole = np.all(np.abs(weights * step - real) <= SLACK / 2 * np.abs(real))
-        terms = (np.rint(x / (units.unit * units.ratio) + units.zero) - units.zero) * units.ratio
-        stray = np.abs(terms * units.unit - x)
-        near = stray <= 3 * SLACK * np.maximum(units.reach, np.abs(x))
+        terms, stray, near = units.count(x)
 
         scale = per_channel(units.step * units.unit * self.factor, real)
         sums = (self.operator(terms, weights) * scale).astype(np.float32) + self.bias
@@ -75,8 +86,18 @@ class Product:
         bound = size * (spent / (1 - spent) if spent < 0.5 else 0)
         if units.binary:
             bound[size < np.abs(scale) / ROUNDOFF] = 0
-        bound[~(whole & near.reshape(len(x), -1).all(axis=1))] = -1
+        bound[~(whole & near)] = -1
         return sums, bound
+
+
+def exact_sum(node: OnnxNode, data: Sequence[Array], terms: Sequence[Terms]) -> tuple[Array, Array]:
+    """As `FloatProduct.exact`, for an `Add` or `Sub` of two tensors that share a unit."""
+    (a, a_stray, a_near), (b, b_stray, b_near) = map(Terms.count, terms, data)
+    sums = {"Add": np.add, "Sub": np.subtract}[node.op](a, b) * terms[0].unit
+    # The source rounds its sum once, and so do we.
+    bound = (a_stray + b_stray) * (1 + SLACK) + 3 * ROUNDOFF * np.abs(sums)
+    bound[~(a_near & b_near)] = -1
+    return sums.astype(np.float32), bound
 
 
 def per_channel(values: Array, weights: Array) -> Array:
@@ -84,7 +105,7 @@ def per_channel(values: Array, weights: Array) -> Array:
     return values.reshape(-1, *[1] * (weights.ndim - 2))
 
 
-def _convolve(node: Node, x: Array, weights: Array) -> Array:
+def _convolve(node: OnnxNode, x: Array, weights: Array) -> Array:
     """ONNX's `Conv` as specified. onnxruntime has none in float64."""
     kernel, out = np.array(weights.shape[2:]), np.array(node.shape[1:])
     stride, dilation = (

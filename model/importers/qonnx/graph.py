@@ -1,11 +1,11 @@
-"""Read an ONNX file as one chain of nodes, with everything off that chain folded to constants."""
+"""Read an ONNX file, with everything that does not depend on the data folded to constants."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import heapq
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -15,16 +15,23 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, about, at_most
 from popcheck.model.importers.qonnx.executor import QUANTIZERS, execute, output_shape, refusing
+from popcheck.model.importers.qonnx.nodes import (
+    ELEMENTWISE,
+    FLOATS,
+    JOINS,
+    MOVES,
+    PICKS,
+    RESHAPES,
+    SUMS,
+    OnnxGraph,
+    OnnxNode,
+    attribute_of,
+    describe,
+)
 
-SUMS = {"MatMul", "Gemm", "Conv"}
-RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"}
-MOVES = RESHAPES | {"Transpose", "Pad"}
-ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "BatchNormalization"}
-PICKS = {"TopK", "ArgMax", "ArgMin"}
-FLOATS = {onnx.TensorProto.FLOAT: "float32", onnx.TensorProto.DOUBLE: "float64"}
 _ENDINGS = PICKS | {"Softmax", "LogSoftmax", "Sigmoid"}
-_ON_THE_CHAIN = QUANTIZERS | SUMS | MOVES | ELEMENTWISE | {"MaxPool"}
-_ON_CONSTANTS = (_ON_THE_CHAIN - SUMS) | {
+_ON_DATA = QUANTIZERS | SUMS | MOVES | ELEMENTWISE | {"MaxPool"}
+_ON_CONSTANTS = (_ON_DATA - SUMS) | {
     *("Abs", "Ceil", "Concat", "ConstantOfShape", "Equal", "Expand", "Floor", "Gather", "Max"),
     *("Min", "Pow", "Reciprocal", "ReduceProd", "Round", "Sign", "Slice", "Sqrt", "Where"),
 }
@@ -33,61 +40,10 @@ _PROTOBUF_BYTES = 2**31 - 1
 _CONSTANT_VALUES = 8 * limits.LAYER_WEIGHTS
 _AVERAGE = "average pooling is not supported; use max pooling or a strided convolution"
 
-
-@dataclass(frozen=True, eq=False)
-class Node:
-    """One operation on the chain. Shapes leave out the batch."""
-
-    proto: onnx.NodeProto
-    opset: int
-    inputs: tuple[Array | None, ...]  # None for the data, and for an input that is left out
-    data: int  # which input the chain runs through
-    in_shape: tuple[int, ...]
-    shape: tuple[int, ...] = ()
-    weight_scale: Array | None = None  # the step of each value of input 1, if it was quantized
-    output: int = 0  # which of its outputs is meant
-
-    @property
-    def op(self) -> str:
-        return self.proto.op_type
-
-    @property
-    def name(self) -> str:
-        return _name(self.proto)
-
-    @property
-    def gives_classes(self) -> bool:
-        return self.op in PICKS and self.output == (self.op == "TopK")
-
-    def __str__(self) -> str:
-        return _describe(self.proto)
-
-    def attribute(self, name: str, default: Any = None) -> Any:
-        return _attribute(self.proto, name, default)
-
-    def constant(self, index: int, default: Any = None) -> Array:
-        value = self.inputs[index] if index < len(self.inputs) else None
-        return np.asarray(default, np.float32) if value is None else value
-
-    def __call__(self, x: Array) -> Array:
-        """The output for any number of frames, by qonnx's executor."""
-        if self.op in RESHAPES - {"Cast"}:
-            return x.reshape(len(x), *self.shape)
-        inputs = [x if index == self.data else value for index, value in enumerate(self.inputs)]
-        return execute(self.proto, inputs, self.opset, self.output)
+_Shapes = Mapping[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
-    nodes: tuple[Node, ...]  # from the input to the scores: a final Softmax or the like is left off
-    input_shape: tuple[int, ...]
-    annotation: str | None  # the input's type, if the file names one
-    to_output: tuple[Node, ...] = ()  # from the scores to the graph's first output
-    to_label: tuple[Node, ...] = ()  # from the scores to the classes that it picks, if it does
-    classifies: bool = False  # whether it picks classes, or gives their probabilities
-
-
-def read_graph(path: Path) -> Graph:
+def read_graph(path: Path) -> OnnxGraph:
     model = _load(path)
     graph, constants = model.graph, _Constants(model)
     inputs = [given for given in graph.input if given.name not in constants.values]
@@ -96,31 +52,27 @@ def read_graph(path: Path) -> Graph:
             f"has {len(inputs)} inputs and {len(graph.output)} outputs; export one of each"
         )
     tip, (batch, *sizes) = inputs[0].name, _input_shape(inputs[0])
-    shapes = {tip: tuple(sizes)}  # of the tensors on the chain
-    nodes: list[Node] = []
+    shapes = {tip: tuple(sizes)}  # of the tensors that depend on the data
+    nodes: list[OnnxNode] = []
     ending = _Ending(constants, batch)
     for proto in _in_order(graph):
-        with about(_describe(proto)), refusing("is damaged"):
+        with about(describe(proto)), refusing("is damaged"):
             _check_domain(proto)
             _check_mode(proto, constants)
             data = [name for name in proto.input if name in shapes]
             if not data:
                 constants.fold(proto)
             elif proto.op_type == "Shape":
-                part = slice(_attribute(proto, "start", 0), _attribute(proto, "end", None))
+                part = slice(attribute_of(proto, "start", 0), attribute_of(proto, "end", None))
                 constants.values[proto.output[0]] = np.array([batch, *shapes[data[0]]][part])
-            elif len(data) > 1 or data[0] not in (tip, *ending.paths):
-                raise InputError(
-                    "joins or starts a branch; export one chain of layers, with no residual paths"
-                )
-            elif ending.paths or proto.op_type in _ENDINGS:
+            elif ending.takes(proto, data):
                 shapes |= ending.add(proto, data[0], shapes[data[0]])
             else:
-                nodes.append(constants.link(proto, tip, batch, shapes[tip]))
+                nodes.append(constants.link(proto, batch, shapes))
                 shapes[tip := proto.output[0]] = nodes[-1].shape
-    for output in graph.output:
-        if output.name not in (tip, *ending.paths):
-            raise InputError(f"output {output.name!r} is not the last layer's; export only that")
+    for name in (*ending.starts, *(output.name for output in graph.output)):
+        if name not in (tip, *ending.paths):
+            raise InputError(f"output {name!r} is not the last layer's; export only that")
     types = [
         entry.value
         for note in graph.quantization_annotation
@@ -129,7 +81,7 @@ def read_graph(path: Path) -> Graph:
     ]
     paths = [ending.paths.get(output.name, ()) for output in graph.output]
     picked = (path for path in (*paths, *ending.paths.values()) if _picked(path))
-    return Graph(
+    return OnnxGraph(
         tuple(nodes),
         tuple(sizes),
         str(types[0]) if types else None,
@@ -172,19 +124,23 @@ class _Constants:
             scale = self._scales[proto.input[0]].astype(self.values[proto.input[0]].dtype)
             self._scales[out] = execute(proto, [scale, *inputs[1:]], self.opset)
 
-    def link(self, proto: onnx.NodeProto, tip: str, batch: int, shape: tuple[int, ...]) -> Node:
-        """The node that continues the chain from `tip`."""
-        op, data = proto.op_type, list(proto.input).index(tip)
-        if op not in _ON_THE_CHAIN:
+    def link(self, proto: onnx.NodeProto, batch: int, shapes: _Shapes) -> OnnxNode:
+        """A node that reads some of the tensors in `shapes`."""
+        op, slots = proto.op_type, tuple(i for i, name in enumerate(proto.input) if name in shapes)
+        if len(slots) > 1 or op == "Concat":
+            return self._join(proto, shapes)
+        tip = proto.input[slots[0]]
+        shape = shapes[tip]
+        if op not in _ON_DATA:
             averages = "Average" in op or op == "ReduceMean"
             raise InputError(_AVERAGE if averages else "is not supported; see docs/qonnx.md")
-        if data and op not in ("Add", "Sub", "Mul"):
+        if slots[0] and op not in ("Add", "Sub", "Mul"):
             raise InputError("must take the data as its first input; swap its operands")
-        if op == "Cast" and _attribute(proto, "to", None) != onnx.TensorProto.FLOAT:
+        if op == "Cast" and attribute_of(proto, "to", None) != onnx.TensorProto.FLOAT:
             raise InputError("leaves float32; remove the cast, or use a quantizer")
         inputs = tuple(None if name == tip else self.get(name) for name in proto.input)
         scale = self._scales.get(proto.input[1]) if op in SUMS and len(inputs) > 1 else None
-        node = Node(proto, self.opset, inputs, data, shape, weight_scale=scale)
+        node = OnnxNode(proto, self.opset, inputs, slots, shape, weight_scale=scale)
         if op in RESHAPES:
             frames = np.broadcast_to(np.float32(0), (batch, *shape))
             out = output_shape(proto, [frames, *inputs[1:]], self.opset)
@@ -199,6 +155,20 @@ class _Constants:
                 f"mixes frames or repeats values, turning {shape} into {out} with the batch; "
                 "keep the batch as the first axis"
             )
+        return replace(node, shape=out[1:])
+
+    def _join(self, proto: onnx.NodeProto, shapes: _Shapes) -> OnnxNode:
+        if proto.op_type not in JOINS:
+            raise InputError("joins two tensors of data; only Add, Sub and Concat can")
+        if constant := [name for name in proto.input if name not in shapes]:
+            raise InputError(f"joins the constant {constant[0]!r} to the data; make it a bias")
+        given = [shapes[name] for name in proto.input]
+        if proto.op_type != "Concat" and len(set(given)) > 1:
+            raise InputError(f"broadcasts {given[0]} with {given[1]}; give both the same shape")
+        node = OnnxNode(proto, self.opset, (None,) * len(given), tuple(range(len(given))), given[0])
+        out = node(*(np.zeros((1, *shape), np.float32) for shape in given)).shape
+        if proto.op_type == "Concat" and not node.attribute("axis", 1) % len(out):
+            raise InputError("mixes frames; concatenate along any axis but the batch")
         return replace(node, shape=out[1:])
 
     def get(self, name: str) -> Array | None:
@@ -218,9 +188,17 @@ class _Ending:
     """The nodes that follow the scores. Each must take all of one frame's values together."""
 
     def __init__(self, constants: _Constants, batch: int) -> None:
-        self.paths: dict[str, tuple[Node, ...]] = {}  # from the scores to each tensor after them
+        self.paths: dict[
+            str, tuple[OnnxNode, ...]
+        ] = {}  # from the scores to each tensor after them
+        self.starts: set[str] = set()  # what it takes for the scores
         self._constants, self._batch = constants, batch
         self._merged: set[str] = set()  # the tensors whose first axis is no longer the batch
+
+    def takes(self, proto: onnx.NodeProto, data: list[str]) -> bool:
+        """Whether a node that reads these tensors is past the scores."""
+        beside = proto.op_type in RESHAPES and data[0] in self.starts
+        return proto.op_type in _ENDINGS or beside or any(name in self.paths for name in data)
 
     def add(
         self, proto: onnx.NodeProto, data: str, shape: tuple[int, ...]
@@ -229,8 +207,10 @@ class _Ending:
         op, path = proto.op_type, self.paths.get(data, ())
         if op not in _ENDINGS | RESHAPES or proto.input[0] != data:
             raise InputError(f"follows one of {', '.join(sorted(_ENDINGS))}; those must come last")
+        if not path:
+            self.starts.add(data)
         inputs = (None, *map(self._constants.get, proto.input[1:]))
-        node = Node(proto, self._constants.opset, inputs, 0, shape)
+        node = OnnxNode(proto, self._constants.opset, inputs, (0,), shape)
         self._check(node, path, data in self._merged)
         merged, out = data in self._merged, shape
         if op in RESHAPES and not merged:
@@ -248,7 +228,7 @@ class _Ending:
         self._merged.update(names if merged else ())
         return dict.fromkeys(names, out)
 
-    def _check(self, node: Node, path: tuple[Node, ...], merged: bool) -> None:
+    def _check(self, node: OnnxNode, path: tuple[OnnxNode, ...], merged: bool) -> None:
         op, shape = node.op, node.in_shape
         if op == "Cast":
             kind = helper.tensor_dtype_to_np_dtype(node.attribute("to"))
@@ -270,7 +250,7 @@ class _Ending:
             )
 
 
-def _picked(path: tuple[Node, ...]) -> bool:
+def _picked(path: tuple[OnnxNode, ...]) -> bool:
     return any(node.gives_classes for node in path)
 
 
@@ -311,7 +291,10 @@ def _input_shape(given: onnx.ValueInfoProto) -> list[int]:
 
 
 def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """The nodes that the outputs depend on, each after those that it reads."""
+    """The nodes that the outputs depend on, each after those that it reads.
+
+    They keep the file's order where they can, which is the order in which a module calls them.
+    """
     maker = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
     needs: dict[int, list[int]] = {}
     waiting = [maker[output.name] for output in graph.output if output.name in maker]
@@ -319,10 +302,16 @@ def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
         if (index := waiting.pop()) not in needs:
             needs[index] = [maker[name] for name in graph.node[index].input if name in maker]
             waiting += needs[index]
+    sorter, ready = TopologicalSorter(needs), list[int]()
     try:
-        return (graph.node[index] for index in list(TopologicalSorter(needs).static_order()))
+        sorter.prepare()
     except CycleError:
-        raise InputError("has a loop; export one chain of layers") from None
+        raise InputError("has a loop; unroll it") from None
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        sorter.done(index := heapq.heappop(ready))
+        yield graph.node[index]
 
 
 def _check_domain(proto: onnx.NodeProto) -> None:
@@ -337,27 +326,10 @@ def _check_mode(proto: onnx.NodeProto, constants: _Constants) -> None:
     """Each opset has its own way to say that a node is training."""
     if proto.op_type not in ("BatchNormalization", "Dropout"):
         return
-    training = constants.opset < 7 and not _attribute(proto, "is_test", 0)
+    training = constants.opset < 7 and not attribute_of(proto, "is_test", 0)
     if proto.op_type == "Dropout":
         training |= any(constants.get(name) for name in proto.input[2:])
     else:
-        training |= len(proto.output) > 1 or bool(_attribute(proto, "training_mode", 0))
+        training |= len(proto.output) > 1 or bool(attribute_of(proto, "training_mode", 0))
     if training:
         raise InputError("is in training mode; call .eval() on the model and export it again")
-
-
-def _attribute(proto: onnx.NodeProto, name: str, default: Any) -> Any:
-    for attribute in proto.attribute:
-        if attribute.name == name:
-            if (value := helper.get_attribute_value(attribute)) is None:
-                raise InputError(f"attribute {name!r} is damaged; export the model again")
-            return value.decode() if isinstance(value, bytes) else value
-    return default
-
-
-def _name(proto: onnx.NodeProto) -> str:
-    return str(proto.name or proto.output[0])
-
-
-def _describe(proto: onnx.NodeProto) -> str:
-    return f"node {_name(proto)!r} ({proto.op_type})"

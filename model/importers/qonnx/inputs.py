@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from popcheck.model.datatypes import BIPOLAR, Array, DataType
+from popcheck.model.datatypes import Array, DataType, narrowest_type
 from popcheck.model.errors import InputError
 from popcheck.model.host import OPS, Step
 
@@ -57,14 +57,12 @@ def _type_of(x: Array) -> str:
     values = np.unique(x).astype(np.float64)
     if not values.size or not np.all(np.isfinite(values)):
         raise InputError("the data is empty or holds NaN or infinity; check it")
-    if np.all(np.abs(values) == 1):
-        return str(BIPOLAR)
     for fraction in range(_FRACTION_BITS):
         ints = values * 2.0**fraction
         if np.abs(ints).max() >= 2**INPUT_BITS:
             break
         if np.all(ints == np.rint(ints)):
-            dtype = DataType(min(ints[0], -1 if fraction else 0), max(ints[-1], 1))
+            dtype = narrowest_type(np.append(ints, [-1, 0]) if fraction else ints)
             if dtype.bits <= INPUT_BITS:
                 return f"FIXED<{dtype.bits},{dtype.bits - fraction}>" if fraction else str(dtype)
     raise InputError(

@@ -4,15 +4,15 @@ An `order` has the shape of one frame in the source, and holds each value's posi
 hardware's frame. Padding that a `Pad` node has added holds -1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError
-from popcheck.model.importers.qonnx.graph import MOVES, SUMS, Node
-from popcheck.model.layers import Window
+from popcheck.model.importers.qonnx.nodes import MOVES, SUMS, OnnxGraph, OnnxNode
+from popcheck.model.layers.window import Window
 
 _SCRAMBLED = (
     "takes values that a Reshape or Transpose has moved between pixels; "
@@ -39,7 +39,7 @@ def to_hardware(values: Array, order: Ints) -> Array:
     return flat.take(found[:-1], axis=1)
 
 
-def move(node: Node, order: Ints) -> Ints:
+def move(node: OnnxNode, order: Ints) -> Ints:
     """The order after one of `MOVES`."""
     if node.op == "Transpose":
         return order[None].transpose(node.attribute("perm")).squeeze(0)
@@ -53,17 +53,51 @@ def move(node: Node, order: Ints) -> Ints:
     return np.pad(order, pads[1:], constant_values=-1)
 
 
-def plan(shape: tuple[int, ...], following: Sequence[Node]) -> tuple[Ints, int]:
+def plan(shape: tuple[int, ...], following: Sequence[OnnxNode]) -> tuple[Ints, int]:
     """The order, and the channels, to give a tensor so that the nodes after it can stream it."""
     seen = plain(shape)
-    for node in following:
+    for at, node in enumerate(following):
         if node.op in MOVES:
             seen = move(node, seen)
-        elif node.op in SUMS | {"MaxPool"}:
-            if node.op in ("Conv", "MaxPool"):
+        elif node.op in SUMS | {"MaxPool", "Concat"}:
+            if any(later.op in ("Conv", "MaxPool") for later in following[at:]):
                 seen = np.moveaxis(seen, 0, -1)
             break
     return seen[seen >= 0].argsort().reshape(shape), seen.shape[-1] if seen.ndim else 1
+
+
+def matching(node: OnnxNode, graph: OnnxGraph, orders: Mapping[str, Ints]) -> Ints | None:
+    """The order in which `node` must give its values, if they are added to some that have one."""
+
+    def settled(name: str) -> Ints | None:
+        if name in orders:
+            return orders[name]
+        if (maker := graph.makers[name]).op in ("Conv", "MaxPool"):
+            return channel_fastest(maker.shape)
+        if maker.op in SUMS | {"Concat"}:
+            return None
+        known = next((order for order in map(settled, maker.reads) if order is not None), None)
+        return move(maker, known) if known is not None and maker.op in MOVES else known
+
+    seen = plain(node.shape)
+    for later in graph.following(node.gives):
+        if later.op in SUMS | {"MaxPool", "Concat", "Pad"}:
+            break
+        if later.op in MOVES:
+            seen = move(later, seen)
+        elif later.joins and (order := settled(later.gives)) is not None and order.min() >= 0:
+            return order.ravel()[seen.ravel().argsort()].reshape(node.shape)
+    return None
+
+
+def concatenated(orders: Sequence[Ints], axis: int, rows: int) -> Ints:
+    """The order after a `Concat`, if each input is cut into `rows` that take turns."""
+    total, start, parts = sum(order.size for order in orders) // rows, 0, []
+    for order in orders:
+        row, column = np.divmod(order, order.size // rows)
+        parts.append(row * total + start + column)
+        start += order.size // rows
+    return np.concatenate(parts, axis)
 
 
 def dense(order: Ints, outputs: int) -> tuple[Ints, Ints]:
@@ -76,7 +110,9 @@ def dense(order: Ints, outputs: int) -> tuple[Ints, Ints]:
     return column[0].argsort(), result.reshape(*order.shape[:-1], outputs)
 
 
-def window(node: Node, order: Ints, kernel: Sequence[int], dtype: DataType) -> tuple[Window, bool]:
+def window(
+    node: OnnxNode, order: Ints, kernel: Sequence[int], dtype: DataType
+) -> tuple[Window, bool]:
     """The windows of a `Conv` or `MaxPool`, and whether the node adds padding of its own."""
     if order.ndim not in (2, 3):
         raise InputError(f"slides over {order.ndim - 1} axes; use one or two")
@@ -120,7 +156,7 @@ def window(node: Node, order: Ints, kernel: Sequence[int], dtype: DataType) -> t
 
 
 def _check_auto_pad(
-    node: Node, sizes: Ints, kernel: Ints, stride: Ints, dilation: Ints, out: Ints
+    node: OnnxNode, sizes: Ints, kernel: Ints, stride: Ints, dilation: Ints, out: Ints
 ) -> None:
     """Refuse a node that onnxruntime and the ONNX specification read in different ways."""
     extent = dilation * (kernel - 1) + 1

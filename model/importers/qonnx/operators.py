@@ -6,14 +6,14 @@ value, one for each channel, or one for each position.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import gcd
+from math import gcd, lcm
 
 import numpy as np
 
 from popcheck.model.datatypes import BIPOLAR, Array, Bools, DataType
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
-from popcheck.model.importers.qonnx.graph import Node
+from popcheck.model.importers.qonnx.nodes import OnnxNode
 
 # Takes a constant that broadcasts against one frame of the source's, and gives it as an operand.
 Spread = Callable[[Array], Array]
@@ -46,7 +46,7 @@ def arithmetic(op: str, operand: Array) -> list[Step]:
     return [] if idle else [Step(op, operand)]
 
 
-def elementwise(node: Node, spread: Spread) -> list[Step]:
+def elementwise(node: OnnxNode, spread: Spread) -> list[Step]:
     negate = Step("mul", single(-1))
     if node.op == "Neg":
         return [negate]
@@ -59,13 +59,13 @@ def elementwise(node: Node, spread: Spread) -> list[Step]:
     if node.op == "BatchNormalization":
         scale, shift = batch_norm(node)
         return arithmetic("mul", spread(scale)) + arithmetic("add", spread(shift))
-    operand = spread(node.constant(1 - node.data))
-    if node.op == "Sub" and node.data:
+    operand = spread(node.constant(1 - node.slots[0]))
+    if node.op == "Sub" and node.slots[0]:
         return [negate, *arithmetic("add", operand)]
     return arithmetic(node.op.lower(), operand)
 
 
-def batch_norm(node: Node) -> tuple[Array, Array]:
+def batch_norm(node: OnnxNode) -> tuple[Array, Array]:
     """The scale and shift that onnxruntime applies, computed in its order of operations."""
     if not node.attribute("spatial", 1):
         raise InputError("normalizes each pixel on its own; export it with spatial=1")
@@ -75,7 +75,7 @@ def batch_norm(node: Node) -> tuple[Array, Array]:
         return scale, beta - mean * scale
 
 
-def quantizer(node: Node, spread: Spread) -> Quantizer:
+def quantizer(node: OnnxNode, spread: Spread) -> Quantizer:
     if node.op == "MultiThreshold":
         return _multi_threshold(node, spread)
     to_float, sign = Step("float32"), Step("sign", single(0))
@@ -101,7 +101,7 @@ def quantizer(node: Node, spread: Spread) -> Quantizer:
     return Quantizer([*encode, *clip, rounding], dtype, decode)
 
 
-def _multi_threshold(node: Node, spread: Spread) -> Quantizer:
+def _multi_threshold(node: OnnxNode, spread: Spread) -> Quantizer:
     thresholds = node.constant(1)
     if thresholds.ndim != 2 or not thresholds.size:
         raise InputError(f"has thresholds of shape {thresholds.shape}; give channels x steps")
@@ -120,11 +120,11 @@ def _multi_threshold(node: Node, spread: Spread) -> Quantizer:
 
 def as_bipolar(binary: Quantizer) -> Quantizer:
     """The same quantizer, with -1 and +1 in place of 0 and 1."""
-    to_bit = Step("reaches", single(0))
-    return Quantizer([*binary.encode, Step("sign", single(1))], BIPOLAR, [to_bit, *binary.decode])
+    to_bit = [Step("float32"), Step("add", single(1)), Step("mul", single(0.5))]
+    return Quantizer([*binary.encode, Step("sign", single(1))], BIPOLAR, to_bit + binary.decode)
 
 
-def _along(values: Array, axis: int, node: Node) -> Array:
+def _along(values: Array, axis: int, node: OnnxNode) -> Array:
     return values.reshape(-1, *[1] * (len(node.shape) - 1 - axis))
 
 
@@ -139,13 +139,25 @@ def repeat_every(operand: Array, period: int) -> Array | None:
 
 def fit(steps: Sequence[Step], period: int) -> list[Step] | None:
     """`steps` for rows of `period` values, or None if they differ from row to row."""
-    fitted = []
+    found = []
     for step in steps:
         operand = step.operand if step.operand.shape[-1] < 2 else repeat_every(step.operand, period)
-        if operand is None:
+        choices = [fit(choice, period) for choice in step.choices]
+        if operand is None or None in choices:
             return None
-        fitted.append(Step(step.op, operand))
-    return fitted
+        found.append(Step(step.op, operand, tuple(tuple(each or ()) for each in choices)))
+    return found
+
+
+def fitted(steps: Sequence[Step], period: int) -> list[Step]:
+    if (found := fit(steps, period)) is None:
+        raise InputError("its input is scaled differently from pixel to pixel; scale by channel")
+    return found
+
+
+def period_of(steps: Sequence[Step]) -> int:
+    """A number of values after which all of the operands repeat."""
+    return lcm(*(step.operand.shape[-1] or 1 for step in steps))
 
 
 def falling(steps: Sequence[Step], channels: int) -> Bools:
@@ -154,4 +166,6 @@ def falling(steps: Sequence[Step], channels: int) -> Bools:
     for step in steps:
         if step.op in ("mul", "div"):
             turned ^= np.resize(step.operand < 0, channels)
+        for number, choice in enumerate(step.choices):
+            turned ^= falling(choice, channels) & np.resize(step.operand == number, channels)
     return turned

@@ -18,12 +18,13 @@ import numpy as np
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import about
 from popcheck.model.host import run_steps
-from popcheck.model.importers.qonnx.exact import Product
-from popcheck.model.importers.qonnx.graph import Graph, Node
+from popcheck.model.importers.qonnx.exact import FloatProduct, exact_sum
+from popcheck.model.importers.qonnx.executor import QUANTIZERS
 from popcheck.model.importers.qonnx.inputs import parse_type
 from popcheck.model.importers.qonnx.layout import to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered
-from popcheck.model.network import Network, arrange, layer_name
+from popcheck.model.importers.qonnx.nodes import OnnxGraph, OnnxNode
+from popcheck.model.network import Network, arrange
 from popcheck.model.sources import Agreement, Difference, Rounded
 
 _BATCH_VALUES = 2**21  # in a batch's widest tensor: enough to pay for the executor's set-up
@@ -55,7 +56,7 @@ class Check:
         )
 
 
-def through(nodes: Sequence[Node], values: Array) -> Array:
+def through(nodes: Sequence[OnnxNode], values: Array) -> Array:
     """What `nodes` make of `values`, as flat frames."""
     for node in nodes:
         with about(node):
@@ -63,7 +64,7 @@ def through(nodes: Sequence[Node], values: Array) -> Array:
     return values.reshape(len(values), -1)
 
 
-def labels_of(graph: Graph, scores: Array) -> Ints:
+def labels_of(graph: OnnxGraph, scores: Array) -> Ints:
     """The graph's own label. If it picks none, the first greatest score, or the only one's sign."""
     values = through(graph.to_label, scores)
     if graph.to_label:
@@ -71,17 +72,17 @@ def labels_of(graph: Graph, scores: Array) -> Ints:
     return values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0).astype(np.int64)
 
 
-class Trial:
+class ModelRun:
     """The values that a network gives for a batch, to hold a source's against."""
 
     def __init__(self, lowered: Lowered, network: Network, x: Array) -> None:
         self.lowered, self.network, self.x = lowered, network, x
         self.activations = network.activations(network.encode(x))
 
-    def at(self, node: Node, values: Array) -> Iterator[Check]:
+    def at(self, node: OnnxNode, values: Array) -> Iterator[Check]:
         """Check the output of a quantizer. Other nodes have no counterpart in the network."""
-        if (tap := self.lowered.taps.get(node)) and not tap.units:
-            ours = self.activations[min(tap.activation, len(self.activations) - 1)]
+        if (tap := self.lowered.taps.get(node)) and node.op in QUANTIZERS:
+            ours = self.activations[tap.tensor]
             if ours.shape[1] == tap.order.max() + 1:
                 ours = run_steps(tap.steps, ours)
             yield Check.equal(tap.layer, to_hardware(values, tap.order), ours)
@@ -89,8 +90,8 @@ class Trial:
     def at_end(self, values: Array, labels: Ints | None = None) -> Iterator[Check]:
         """Check the source's scores, and what the graph makes of them unless `labels` are given."""
         graph, network = self.lowered.graph, self.network
-        scores, ours = network.decode(self.activations[-1])
-        last = layer_name(len(network.layers) - 1)
+        scores, ours = network.decode(self.activations[network.out_name])
+        last = network.out_name
         if network.label_rule != "value":  # an argmax in hardware leaves only the label
             yield Check.equal(last, through((), values), scores, "scores")
             if graph.to_output or network.ending:
@@ -113,14 +114,14 @@ class QonnxSource:
         mismatches, first, low, high = 0, None, np.inf, -np.inf
         for start in range(0, len(x), self._batch):
             batch = x[start : start + self._batch]
-            _, seen = self.observe(Trial(self.lowered, network, batch))
+            _, seen = self.observe(ModelRun(self.lowered, network, batch))
             labels.append(_of_kind(seen, "label").expected[:, 0])
             scores = _of_kind(seen, "scores").actual
             low, high = min(low, float(scores.min())), max(high, float(scores.max()))
             differing = np.flatnonzero(_wrong_frames(seen))
             if not differing.size:
                 continue
-            checks = list(self.explain(Trial(self.lowered, network, batch[differing])))
+            checks = self.explain(ModelRun(self.lowered, network, batch[differing]))
             wrong = _wrong_frames(checks)
             mismatches += int(wrong.sum())
             rounded += _rounded(seen, differing[~wrong], start)
@@ -147,29 +148,43 @@ class QonnxSource:
         low, high = network.input_range or (-1.0, 1.0)
         return rng.uniform(low, high, shape).astype(np.float32)
 
-    def observe(self, trial: Trial) -> tuple[Array, list[Check]]:
+    def observe(self, model: ModelRun) -> tuple[Array, list[Check]]:
         """Run the source as it is. Gives its scores, and its values beside the model's."""
-        values = trial.x.astype(np.float32, copy=False)
         checks: list[Check] = []
-        for node in self.lowered.graph.nodes:
-            with about(node):
-                values = node(values)
-            checks += trial.at(node, values)
-        return values, [*checks, *trial.at_end(values)]
 
-    def explain(self, trial: Trial) -> Iterator[Check]:
+        def step(node: OnnxNode, data: list[Array]) -> Array:
+            with about(node):
+                values = node(*data)
+            checks.extend(model.at(node, values))
+            return values
+
+        scores = self.lowered.graph.walk(model.x.astype(np.float32, copy=False), step)
+        return scores, [*checks, *model.at_end(scores)]
+
+    def explain(self, model: ModelRun) -> list[Check]:
         """Checks that all hold in a frame only if rounding is all that sets the two apart."""
-        values = trial.x.astype(np.float32, copy=False)
-        for node in self.lowered.graph.nodes:
-            given, values = values, node(values)
-            if (tap := self.lowered.taps.get(node)) and tap.units:
-                exact, bound = Product.of(node).exact(given, tap.units)
+        checks: list[Check] = []
+
+        def step(node: OnnxNode, data: list[Array]) -> Array:
+            values = node(*data)
+            if found := self.unrounded(node, data):
+                tap, (exact, bound) = self.lowered.taps[node], found
                 strays = ~(np.abs(values.astype(np.float64) - exact) <= bound)
                 theirs, ours, wrong = (to_hardware(v, tap.order) for v in (values, exact, strays))
-                yield Check(tap.layer, theirs, ours, wrong)
+                checks.append(Check(tap.layer, theirs, ours, wrong))
                 values = exact
-            yield from trial.at(node, values)
-        yield from trial.at_end(values)
+            checks.extend(model.at(node, values))
+            return values
+
+        scores = self.lowered.graph.walk(model.x.astype(np.float32, copy=False), step)
+        return [*checks, *model.at_end(scores)]
+
+    def unrounded(self, node: OnnxNode, data: list[Array]) -> tuple[Array, Array] | None:
+        """For a product or a sum of tensors: the exact result, and the bound on float32's error."""
+        tap = self.lowered.taps.get(node)
+        if tap and tap.units:
+            return FloatProduct.of(node).exact(data[0], tap.units)
+        return exact_sum(node, data, tap.terms) if tap and tap.terms else None
 
     @cached_property
     def _batch(self) -> int:
@@ -179,7 +194,7 @@ class QonnxSource:
             for node in self.lowered.graph.nodes
             for wide in [node.op == "MultiThreshold"]
         ]
-        windows = max(self.lowered.network.sizes) // 4  # mostly held as bytes
+        windows = max(self.lowered.network.sizes.values()) // 4  # mostly held as bytes
         return max(1, _BATCH_VALUES // max(*sizes, windows))
 
 

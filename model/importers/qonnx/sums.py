@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
+from popcheck.model.datatypes import Array, DataType, Ints, narrowest_type
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step, run_steps
 from popcheck.model.importers.qonnx.exact import SLACK, Units
-from popcheck.model.importers.qonnx.graph import Node
-from popcheck.model.layers import MatVec
+from popcheck.model.importers.qonnx.nodes import OnnxNode
+from popcheck.model.layers.matvec import MatVec
 
 _WEIGHT_BITS = 16
 _TABLE_VALUES = 2**22
@@ -46,6 +46,11 @@ class Grid:
             raise InputError("its input is not evenly spaced; put a quantizer right before it")
         return cls(scale, zero, float(error.max()))
 
+    def reach(self, dtype: DataType) -> Array:
+        """In each channel, the greatest magnitude that an integer stands for."""
+        far = np.maximum(np.abs(dtype.lo - self.zero), np.abs(dtype.hi - self.zero))
+        return np.asarray(np.abs(self.scale) * far)
+
     def integer_for(self, value: Array) -> Ints:
         ints = np.rint(self.zero + value / self.scale)
         if np.any(np.abs(self.scale * (ints - self.zero) - value) > SLACK * abs(value)):
@@ -78,13 +83,13 @@ class Sums:
 
     def units(self, channels: Ints, step: Array) -> Units:
         """`channels` is the hardware's column for each of the source's, and `step` its weights'."""
-        scale, zero = (part[channels % len(part)] for part in (self.grid.scale, self.grid.zero))
-        unit, dtype = float(np.abs(scale).min()), self.layer.in_type
-        reach = np.abs(scale) * np.maximum(np.abs(dtype.lo - zero), np.abs(dtype.hi - zero))
+        parts = self.grid.scale, self.grid.zero, self.grid.reach(self.layer.in_type)
+        scale, zero, reach = (part[channels % len(part)] for part in parts)
+        unit = float(np.abs(scale).min())
         return Units(unit, np.rint(scale / unit), zero, reach, step, self.binary)
 
 
-def integer_weights(node: Node) -> tuple[Array, Array]:
+def integer_weights(node: OnnxNode) -> tuple[Array, Array]:
     """Whole weights as rows x columns, with a convolution's channels fastest, and row scales."""
 
     def rows(values: Array) -> Array:
@@ -123,7 +128,7 @@ def integer_weights(node: Node) -> tuple[Array, Array]:
 
 
 def sums_of(
-    node: Node, ints: Array, scale: Array, bias: Array, grid: Grid, dtype: DataType
+    node: OnnxNode, ints: Array, scale: Array, bias: Array, grid: Grid, dtype: DataType
 ) -> Sums:
     """The integer layer for weights in hardware order, on inputs of `dtype` that lie on `grid`."""
     unit = np.abs(grid.scale).min()
@@ -134,8 +139,6 @@ def sums_of(
         raise InputError(
             "adds up channels that have different scales; give its input one scale for the tensor"
         )
-    bipolar = np.all(np.abs(ints) == 1)
-    weight_type = BIPOLAR if bipolar else DataType(min(ints.min(), 0), max(ints.max(), 1))
     step, scale = scale.min(), scale * unit * node.attribute("alpha", 1.0)
     if not np.all(np.isfinite(bias)) or not np.all(np.isfinite(scale)):
         raise InputError("has an infinite bias or scale; train and export again")
@@ -145,5 +148,5 @@ def sums_of(
         and not np.any(bias % scale)
         and not (grid.error or np.any(grid.zero % 1) or np.any(grid.scale % unit))
     )
-    layer = MatVec(ints, weight_type, dtype, origin=node.name)
+    layer = MatVec(ints, narrowest_type(ints), dtype, origin=node.name)
     return Sums(layer, grid, scale, bias, bool(binary))

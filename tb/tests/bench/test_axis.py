@@ -3,7 +3,7 @@
 import pytest
 
 from popcheck.rtl.generate.folder import handwritten
-from popcheck.tb.simulator import Sources, build, run_cases
+from popcheck.tb.sim.simulator import Sources, build, run_cases
 
 
 @pytest.fixture
@@ -19,4 +19,4 @@ def test_the_components_pass_good_streams_and_fail_bad_ones(fifo, tmp_path):
 
 def test_a_run_of_no_tests_fails(fifo, tmp_path):
     with pytest.raises(AssertionError, match="0 of 0 cocotb tests"):
-        run_cases(fifo, "popcheck.tb.trace", tmp_path)
+        run_cases(fifo, "popcheck.tb.sim.trace", tmp_path)

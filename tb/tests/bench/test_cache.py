@@ -10,8 +10,8 @@ import pytest
 
 from popcheck import InputError
 from popcheck.scripts import tools
-from popcheck.tb import simulator
-from popcheck.tb.simulator import CompileError, Sources, build, cached_path
+from popcheck.tb.sim import simulator
+from popcheck.tb.sim.simulator import CompileError, Sources, build, cached_path
 
 SOURCES = Sources("top", {"top.sv": "module top; initial $display(1); endmodule\n"})
 

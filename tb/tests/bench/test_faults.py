@@ -14,7 +14,7 @@ import pytest
 import popcheck
 from popcheck import Network
 from popcheck.model.datatypes import BINARY, BIPOLAR
-from popcheck.model.layers import Lut
+from popcheck.model.layers.lut import Lut
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import popcheck
-from popcheck.tb.processes import finish, in_background
+from popcheck.tb.sim.processes import finish, in_background
 
 
 def wait_for(condition):

@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 
 from popcheck import DataType
 from popcheck.model.datatypes import BINARY, TERNARY
-from popcheck.model.layers import Lut, MatVec, Threshold
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.threshold import Threshold
 from popcheck.model.synthetic import random_matvec
 from popcheck.rtl.generate.streams import Stream
-from popcheck.tb.directed import DirectedFrames, threshold_sides
-from popcheck.tb.stimulus import Pattern, with_random_padding
+from popcheck.tb.kinds.lut import every_address
+from popcheck.tb.stimulus.patterns import Pattern, with_random_padding
+from popcheck.tb.stimulus.sums import threshold_sides
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 inputs = st.sampled_from(["BIPOLAR", "BINARY", "TERNARY", "INT2", "UINT3", "INT5"]).map(
@@ -55,7 +58,9 @@ def test_wide_sums_are_met_exactly():
 def test_every_table_address_is_driven(bits, rng):
     wiring = np.array([rng.permutation(10)[:bits] for _ in range(7)])
     layer = Lut(wiring, BINARY.random(rng, (7, 2**bits)), 5, TERNARY, BINARY)
-    addresses = layer.addresses(np.concatenate(list(DirectedFrames(layer, 0))))
+    addresses = layer.addresses(
+        np.concatenate(list(every_address(layer, np.random.default_rng(0))))
+    )
     assert [len(set(neuron)) for neuron in addresses.T] == [2**bits] * 7
 
 

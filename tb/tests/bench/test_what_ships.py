@@ -9,10 +9,11 @@ import pytest
 import popcheck
 from popcheck import DataType, InputError, Network
 from popcheck.model.datatypes import BINARY, BIPOLAR
-from popcheck.model.layers import Lut, MatVec
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
 from popcheck.model.synthetic import random_matvec
-from popcheck.scripts.text_report import text, verdict
-from popcheck.tb import trees
+from popcheck.scripts.reports.text import text, verdict
+from popcheck.tb.targets import trees
 
 RNG = np.random.default_rng(0)
 NETWORK = Network((random_matvec(RNG, 16, 32), random_matvec(RNG, 4, 16)))
@@ -241,8 +242,7 @@ def test_the_outputs_padding_is_what_the_golden_vectors_hold(built):
 
     folder.edit(TOP, "8'(padded)", "8'(layer1_tdata)")  # as a build without a version has it
     assert folder.failure() == ("padding", "layer1")
-    manifest = json.loads((folder.path / "design.json").read_text())
-    del manifest["version"], manifest["layers"]
+    manifest = {"options": json.loads((folder.path / "design.json").read_text())["options"]}
     (folder.path / "design.json").write_text(json.dumps(manifest))
     report = folder.verify()
     assert report.passed and "padding was not compared" in verdict(report)
@@ -307,3 +307,67 @@ def test_an_option_in_the_file_list_is_refused_by_name(built):
 def test_a_top_name_that_cannot_be_is_refused_by_name(built, top):
     with pytest.raises(InputError, match=f"--top {top}: "):
         built(top=top)
+
+
+TAIL = "    if (load[0]) in_tail <= last_sf;\n  end\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        (
+            MVTU,
+            TAIL,
+            f"{TAIL}logic late, later; always @(posedge clk) late = last_sf; assign later = late;",
+            "late is assigned with = after a clock edge",
+        ),
+        (
+            MVTU,
+            TAIL,
+            f"{TAIL}always @(posedge clk) if (!rst_n) in_tail <= 0;\n",
+            "both drive in_tail",
+        ),
+        (TOP, "endmodule", "assign m_axis_tvalid = 1'b1;\nendmodule", "both drive m_axis_tvalid"),
+        (
+            TOP,
+            "endmodule",
+            "initial force m_axis_tvalid = layer1_tvalid;\nendmodule",
+            "force means",
+        ),
+        (TOP, "8'(layer1_tdata)", "{6'bz, layer1_tdata}", "z means nothing"),
+        (TOP, "= layer1_tvalid;", "= layer1_tvalid && !$isunknown(rst_n);", "$isunknown means"),
+        (
+            TOP,
+            "endmodule",
+            "endmodule\nmodule popcheck_last;\nendmodule",
+            "both define popcheck_last",
+        ),
+        (MVTU, "s_valid(valid[PIPELINE+1] &&", "s_valid(valid[PIPELINE-1] &&", "element -1"),
+    ],
+)
+def test_text_that_synthesis_may_read_in_another_way_fails(built, file, old, new, cause):
+    (folder := built()).edit(file, old, new)
+    report = folder.verify()
+    assert report.first_failure.check == "compile" and cause in report.first_failure.actual
+    assert "frames at the output" not in text(report)
+
+
+def test_an_assertion_a_debug_port_and_a_loose_width_are_harmless(built):
+    folder = built()
+    folder.edit(TOP, "8'(layer1_tdata)", "layer1_tdata")
+    folder.edit(TOP, "m_axis_tlast\n);", "m_axis_tlast,\noutput logic [7:0] ones\n);")
+    scratch = "int i; always @(posedge clk) for (i = 0; i < 8; i++) ones[i] <= m_axis_tdata[i];"
+    held = "m_axis_tvalid && !m_axis_tready |=> m_axis_tvalid"
+    rule = f"assert property (@(posedge clk) disable iff (!rst_n) {held});"
+    folder.edit(
+        TOP, "endmodule", f"{scratch}\n{rule if folder.sim == 'verilator' else ''}\nendmodule"
+    )
+    assert folder.failure() is None
+
+
+def test_weights_that_pause_within_a_frame_are_no_hang(sim):
+    network = Network((random_matvec(RNG, 3, 4),), (400,))
+    report = popcheck.verify(
+        network, folding={"MVAU_0": {"mem_mode": "external"}}, sim=sim, limit=2
+    )
+    assert report.passed, report.first_failure

@@ -17,7 +17,7 @@ from popcheck.model.datatypes import BIPOLAR
 from popcheck.model.sources import Agreement, Difference, Model
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
-from popcheck.tb import verification
+from popcheck.tb.targets import bench as verification
 
 NASTY = '<script>alert("x")</script> & \x01'
 LAYER = replace(random_matvec(np.random.default_rng(0), 3, 4, out_type=None), origin=NASTY)
@@ -144,8 +144,8 @@ def test_two_runs_at_once(sim):
 
 
 def test_outputs_do_not_depend_on_the_number_of_processes(sim, monkeypatch):
-    monkeypatch.setattr("popcheck.tb.plan._SHARD_CYCLES", 1)
-    monkeypatch.setattr("popcheck.tb.jobs._WORTH_A_PROCESS", 1)
+    monkeypatch.setattr("popcheck.tb.stimulus.plan._SHARD_CYCLES", 1)
+    monkeypatch.setattr("popcheck.tb.sim.jobs._WORTH_A_PROCESS", 1)
     x = np.tile(X, (8, 1))
     one, two = (popcheck.verify(NETWORK, x, sim=sim, workers=n) for n in (1, 2))
     assert sum(each["name"] == "data" for each in two.runs) > 1

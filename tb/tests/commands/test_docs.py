@@ -19,8 +19,9 @@ import popcheck
 from popcheck.model.datatypes import BIPOLAR
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts import cli
+from popcheck.scripts.cli.parser import COMMANDS, parser
 from popcheck.scripts.pytest_plugin import PytestBench
-from popcheck.tb.random_graphs import Chain
+from popcheck.tb.random_graphs.builder import Chain
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,13 +51,13 @@ def test_links_resolve_and_commands_parse(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
     assert all(re.findall("^```(.*)", page.read_text(), re.M)[::2]), "a block names no language"
-    assert all(cli._parser().parse_args(command).command for command in commands(page))
+    assert all(parser().parse_args(command).command for command in commands(page))
 
 
 def test_every_page_and_command_is_listed():
     readme, listed = PAGES[0].read_text(), (ROOT / "docs/cli.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-    assert [name for name in cli._COMMANDS if f"`{name}" not in listed] == []
+    assert [name for name in COMMANDS if f"`{name}" not in listed] == []
 
 
 @pytest.fixture

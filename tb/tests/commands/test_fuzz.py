@@ -1,32 +1,39 @@
-"""One value of a good file is spoilt at a time. It must still work, or be refused in words."""
+"""One value of a good file is spoilt at a time. It must still work, or be refused in words.
+
+The good file itself must work, so a reader that refuses everything fails.
+"""
 
 import copy
 import json
 import tomllib
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import popcheck
 from popcheck import InputError, Network
-from popcheck.model.importers.tables import import_tables
+from popcheck.model.importers.raw_luts import import_tables
+from popcheck.model.io.settings import parse
 from popcheck.model.nn.build import build_module
 from popcheck.model.nn.config import read_config
-from popcheck.model.settings import parse
 from popcheck.model.synthetic import named_matvec
-from popcheck.rtl.generate.design import Options, plan
+from popcheck.rtl.generate.finn_folding import read_folds
 from popcheck.rtl.generate.folder import folder_files
-from popcheck.rtl.generate.folding import read_folds
+from popcheck.rtl.generate.options import Hardware
+from popcheck.rtl.generate.planner import plan
 from popcheck.scripts.regression import matrix
-from popcheck.tb.foreign.bench import adapt
-from popcheck.tb.foreign.elaboration import elaborate
-from popcheck.tb.foreign.matrix import matrix_layer
-from popcheck.tb.foreign.presets import check_wiring, with_preset
-from popcheck.tb.foreign.settings import Dut, read_dut
+from popcheck.tb.sim.harness import harness_files
+from popcheck.tb.targets.envs import top_env
+from popcheck.tb.targets.folder_files import Damaged, streamed_weights
+from popcheck.tb.targets.foreign.binding import adapt
+from popcheck.tb.targets.foreign.elaboration import elaborate
+from popcheck.tb.targets.foreign.matrix import matrix_layer
+from popcheck.tb.targets.foreign.presets import check_wiring, with_preset
+from popcheck.tb.targets.foreign.settings import Dut, read_dut
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 NETWORK = Network((named_matvec(0, 6, 10), named_matvec(0, 4, 6)))
@@ -55,6 +62,14 @@ def spoilt(draw, good):
     return root
 
 
+@contextmanager
+def refused_only_if(spoiled):
+    try:
+        yield
+    except (InputError, Damaged):
+        assert spoiled
+
+
 FOLDING = {
     "Defaults": {"SIMD": [2, ["all"]]},
     "MVAU_0": {"PE": 3, "SIMD": 5, "pipeline": 1},
@@ -62,10 +77,11 @@ FOLDING = {
 }
 
 
+@example(FOLDING)
 @given(spoilt(FOLDING))
 def test_a_folding(settings):
-    with suppress(InputError):
-        assert folder_files(plan(NETWORK, Options(folds=read_folds(NETWORK, settings))), "fuzz")
+    with refused_only_if(settings is not FOLDING):
+        assert folder_files(plan(NETWORK, Hardware(folds=read_folds(NETWORK, settings))), "fuzz")
 
 
 @pytest.fixture(scope="module")
@@ -76,9 +92,11 @@ def built(tmp_path_factory):
 
 @given(data=st.data())
 def test_the_record_of_a_build(built, data):
-    (built[0] / "design.json").write_text(json.dumps(data.draw(spoilt(built[1]))))
-    with suppress(InputError):
-        assert folder_files(popcheck.open_build(NETWORK, built[0]).design, "fuzz")
+    for stored in (data.draw(spoilt(built[1])), built[1]):
+        (built[0] / "design.json").write_text(json.dumps(stored))
+        with refused_only_if(stored is not built[1]):
+            design = popcheck.open_build(NETWORK, built[0]).design
+            assert harness_files([top_env(design, streamed_weights(design, built[0]), True)])
 
 
 TRAINING = {
@@ -97,13 +115,12 @@ TRAINING = {
 }
 
 
-@given(st.just(TRAINING) | spoilt(TRAINING))
+@example(TRAINING)
+@given(spoilt(TRAINING))
 def test_a_training_configuration(settings):
     x = np.random.default_rng(0).random((8, 1, 4, 4))
-    try:
+    with refused_only_if(settings is not TRAINING):
         assert build_module(read_config(settings).layers, x, 2)
-    except InputError:
-        assert settings is not TRAINING
 
 
 @pytest.fixture(scope="module")
@@ -116,21 +133,24 @@ DUT = tomllib.loads((EXAMPLES / "own_rtl/dut.toml").read_text())
 DUT |= {"input": {"lanes": 8, "pitch": 1, "type": "BIPOLAR"}, "reset": {"cycles": 2}, "timeout": 9}
 
 
-@given(settings=st.just(DUT) | spoilt(DUT))
+@example(settings=DUT)
+@given(settings=spoilt(DUT))
 def test_a_dut_file(design, settings):
-    try:
+    with refused_only_if(settings is not DUT):
         dut = with_preset(parse(Dut, settings), design.ports)
         check_wiring(dut, design.ports)
         if dut.matrix:
             layer = matrix_layer(dut.matrix, EXAMPLES / "own_rtl", False, 0)
             assert adapt(dut, design, Network((layer,))).sources.files
-    except InputError:
-        assert settings is not DUT
 
 
-@given(spoilt(tomllib.loads(matrix.DEFAULT.read_text())))
+MATRIX = tomllib.loads(matrix.DEFAULT.read_text())
+
+
+@example(MATRIX)
+@given(spoilt(MATRIX))
 def test_a_regression_matrix(settings):
-    with pytest.MonkeyPatch.context() as patch, suppress(InputError):
+    with pytest.MonkeyPatch.context() as patch, refused_only_if(settings is not MATRIX):
         patch.setattr(matrix, "read_settings", lambda *_: settings)
         assert matrix.read_matrix(matrix.DEFAULT)
 
@@ -139,23 +159,25 @@ TABLES = {"n_layers": 1, "l0_in_width": 3, "l0_out_bits": 2, "l0_conn": [[0, 2]]
 TABLES |= {"l0_table": [[0, 1, 2, 3]]}
 
 
+@example(TABLES)
 @given(spoilt(TABLES))
 def test_raw_tables(given):
     try:
         arrays = {name: np.array(value) for name, value in given.items()}
     except ValueError:  # ragged, so no file could hold it
         return
-    with suppress(InputError):
+    with refused_only_if(given is not TABLES):
         network = import_tables(arrays)
-        assert len(network.predict(np.ones((2, network.sizes[0])))[1]) == 2
+        assert len(network.predict(np.ones((2, network.in_size)))[1]) == 2
 
 
-@given(st.integers(0, 15), st.integers(0, 255), st.integers(0, 30))
+@example(at=0, byte=0, size=24)
+@given(at=st.integers(0, 15), byte=st.integers(0, 255), size=st.integers(0, 30))
 def test_an_idx_file(tmp_path_factory, at, byte, size):
     content = bytearray(b"\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x02" + bytes(8))
     content[at] = byte
     (folder := tmp_path_factory.mktemp("idx")).joinpath("t10k-images-idx3-ubyte").write_bytes(
         content[:size]
     )
-    with suppress(InputError):
+    with refused_only_if((at, byte, size) != (0, 0, 24)):
         assert popcheck.load_data(folder).x.size

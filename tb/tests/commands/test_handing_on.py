@@ -12,7 +12,7 @@ import pytest
 import popcheck
 from popcheck import InputError, Network
 from popcheck.model.datatypes import BIPOLAR
-from popcheck.model.files import OutFolder
+from popcheck.model.io.files import OutFolder
 from popcheck.model.sources import Agreement, Difference, Model, Rounded
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
@@ -200,4 +200,5 @@ def test_the_module_that_is_kept_whole_may_lie_in_any_file(joined):
 
 def test_the_search_for_a_cut_verifies_nothing(monkeypatch):
     monkeypatch.setattr("popcheck.scripts.synthesis.synth.verify_folder", None)
-    assert splitting._cut(NETWORK, 0, 999, {"target": "ice40"}) == [[NETWORK]]
+    flow = splitting.Flow(splitting.find_target("ice40"), route=False, hard_blocks=True)
+    assert splitting._cut(NETWORK, NETWORK.nodes, 999, flow, splitting.Hardware()) == [[NETWORK]]

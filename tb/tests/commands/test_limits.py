@@ -14,9 +14,9 @@ import pytest
 import popcheck
 from popcheck import Network
 from popcheck.model.datatypes import BIPOLAR
-from popcheck.model.layers import Window
+from popcheck.model.layers.window import Window
 from popcheck.model.synthetic import named_matvec
-from popcheck.tb.random_graphs import Chain
+from popcheck.tb.random_graphs.builder import Chain
 
 MEMORY, SECONDS = 2**30, 30
 MAIN = "from popcheck.scripts.cli import main; exit(main())"

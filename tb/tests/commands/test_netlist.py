@@ -10,7 +10,8 @@ import popcheck
 from popcheck import DataType, InputError, Network
 from popcheck.model.blocks import BRAM18, BRAM36
 from popcheck.model.datatypes import BINARY, TERNARY
-from popcheck.model.layers import Lut
+from popcheck.model.layers.lut import Lut
+from popcheck.model.nodes import Hints
 from popcheck.scripts.netlist import split as splitting
 from popcheck.scripts.netlist.minimise import difference, fill_dont_cares
 
@@ -108,11 +109,10 @@ def test_every_block_ram_mode_passes_the_bench_and_takes_one_block(sim, tmp_path
     for block in blocks:
         tables = BINARY.random(rng, (block.data_bits, 2**block.address_bits))
         wiring = np.tile(np.arange(block.address_bits), (block.data_bits, 1))
-        layers.append(
-            Lut(wiring, tables, block.address_bits, BINARY, BINARY, memory_width=block.data_bits)
-        )
+        layers.append(Lut(wiring, tables, block.address_bits, BINARY, BINARY))
     for block, layer in zip(blocks, layers, strict=True):
-        cells = popcheck.synth(Network((layer,)), target="xcup", out=tmp_path, verify=False).cells
+        alone = Network((layer,), hints=(Hints(block.data_bits),))
+        cells = popcheck.synth(alone, target="xcup", out=tmp_path, verify=False).cells
         memories = {kind: count for kind, count in cells.items() if kind.startswith("RAM")}
         assert memories == {f"RAMB{block.name[4:6]}E2": 1}, block.name
     chain = []
@@ -120,6 +120,7 @@ def test_every_block_ram_mode_passes_the_bench_and_takes_one_block(sim, tmp_path
         wiring = np.arange(layer.in_len)[:, None] % inputs
         chain += [Lut(wiring, np.tile([0, 1], (layer.in_len, 1)), inputs, BINARY, BINARY), layer]
         inputs = layer.out_len
-    report = popcheck.verify(Network(tuple(chain)), sim=sim, limit=8)
+    hints = tuple(Hints(width) for block in blocks for width in (0, block.data_bits))
+    report = popcheck.verify(Network(tuple(chain), hints=hints), sim=sim, limit=8)
     addresses = report.coverage["table addresses"]
     assert report.passed and addresses["hit"] == addresses["reachable"]

@@ -1,8 +1,5 @@
 """`report.html`, as a browser shows it."""
 
-import os
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +15,7 @@ NASTY = '<img src=x onerror="document.title=1">'
 SURVEY = """<script>
 const box = (selector) => document.querySelector(selector).getBoundingClientRect();
 document.body.textContent = "SURVEY" + [
-  box("h1").bottom < box("table").top, box("svg").width > 300, box(".bottleneck").width > 0,
+  box("h1").bottom < box("table").top, box("svg").width > 300, box(".edge").height > 0,
   document.querySelectorAll("svg text[fill='#b3261e']").length > 0,
   document.querySelectorAll(".matrix td").length === 9, document.images.length === 0,
   performance.getEntriesByType("resource").length === 0, document.title.startsWith("FAILED"),
@@ -26,11 +23,7 @@ document.body.textContent = "SURVEY" + [
 </script>"""
 
 
-def test_a_failure_is_drawn_below_the_verdict_and_users_text_stays_text(sim, tmp_path):
-    # On GitHub's runners both are on PATH, and only the first starts.
-    browser = shutil.which("google-chrome") or shutil.which("chromium")
-    if not browser:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+def test_a_failure_is_drawn_below_the_verdict_and_users_text_stays_text(sim, tmp_path, browser):
     rng = np.random.default_rng(0)
     layer = replace(random_matvec(rng, 3, 4, out_type=None), origin=NASTY)
     network, x = popcheck.Network((layer,), classes=(NASTY, "b", "c")), BIPOLAR.random(rng, (30, 4))
@@ -42,10 +35,4 @@ def test_a_failure_is_drawn_below_the_verdict_and_users_text_stays_text(sim, tmp
 
     page = tmp_path / "survey.html"
     page.write_text((tmp_path / "report.html").read_text() + SURVEY)
-    quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
-    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    shown = subprocess.run(
-        [browser, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
-    )
-    assert "SURVEY" + ",".join(["true"] * 8) in shown.stdout
+    assert "SURVEY" + ",".join(["true"] * 8) in browser(page)

@@ -9,7 +9,8 @@ import pytest
 import popcheck
 from popcheck import DataType, InputError, Network
 from popcheck.model.datatypes import BINARY
-from popcheck.model.layers import Lut
+from popcheck.model.layers.lut import Lut
+from popcheck.model.nodes import Hints
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts.cli import run
 from popcheck.scripts.synthesis.area import Area, area_of
@@ -25,7 +26,7 @@ FOLDING = {"MVAU_0": {"PE": 4, "SIMD": 15, "pipeline": 2}, "MVAU_1": {"SIMD": 8}
 def in_block_ram(address_bits, data_bits):
     tables = BINARY.random(np.random.default_rng(1), (data_bits, 2**address_bits))
     wiring = np.tile(np.arange(address_bits), (data_bits, 1))
-    return Network((Lut(wiring, tables, address_bits, BINARY, BINARY, memory_width=data_bits),))
+    return Network((Lut(wiring, tables, address_bits, BINARY, BINARY),), hints=(Hints(data_bits),))
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from popcheck.model.datatypes import BINARY
-from popcheck.model.layers import Lut
+from popcheck.model.io.storage import network_bytes
+from popcheck.model.layers.lut import Lut
 from popcheck.model.network import Network
-from popcheck.model.storage import network_bytes
 
 HDL = Path(__file__).parent / "hdl"
 FAULTS = dict(re.findall(r"`define (\w+) +(\d+)", (HDL / "include/faults.vh").read_text()))

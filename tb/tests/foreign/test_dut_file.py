@@ -11,12 +11,12 @@ from popcheck.model.errors import InputError
 from popcheck.model.network import Network
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts import cli
-from popcheck.tb.foreign.bench import copy_memories
-from popcheck.tb.foreign.draft import draft_text
-from popcheck.tb.foreign.elaboration import Port, elaborate
-from popcheck.tb.foreign.matrix import matrix_layer
-from popcheck.tb.foreign.presets import check_wiring, with_preset
-from popcheck.tb.foreign.settings import Dut, Matrix, Pins, Reset, read_dut
+from popcheck.tb.targets.foreign.binding import copy_memories
+from popcheck.tb.targets.foreign.draft import draft_text
+from popcheck.tb.targets.foreign.elaboration import Port, elaborate
+from popcheck.tb.targets.foreign.matrix import matrix_layer
+from popcheck.tb.targets.foreign.presets import check_wiring, with_preset
+from popcheck.tb.targets.foreign.settings import Dut, Matrix, Pins, Reset, read_dut
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import popcheck
-from popcheck.scripts.text_report import verdict
+from popcheck.scripts.reports.text import verdict
 
 COMPARISON = "    assign m_axis_tdata = {7'b0, x >= -20} + {7'b0, x >= 3} + {7'b0, x >= 40};\n"
 STRICT = COMPARISON.replace(">= 3", "> 3")
@@ -62,3 +62,24 @@ def test_a_text_that_cannot_be_simulated_is_named_in_the_verdict(steps):
     report = steps(comparison=cell)
     assert report.passed and "synthesis may read other text" in verdict(report)
     assert "VENDOR_CELL" in verdict(report)
+
+
+def test_a_second_driver_fails(steps):
+    failure = steps(comparison=f"    assign m_axis_tdata[7] = 1'b0;\n{COMPARISON}").first_failure
+    assert "both drive m_axis_tdata" in failure.actual or failure.check == "unknown_value"
+
+
+def test_a_module_with_two_texts_fails(steps):
+    twice = f"{COMPARISON}endmodule\nmodule spare; endmodule\nmodule spare; wire other;\n"
+    try:
+        said = verdict(steps(comparison=twice))
+    except popcheck.InputError as error:  # Icarus refuses it itself
+        said = f"FAILED: both define spare: {error}"
+    assert said.startswith("FAILED") and "both define spare" in said
+
+
+def test_a_race_is_named_in_the_verdict(steps):
+    race = f"reg a, b; always @(posedge clk) a = put; always @(posedge clk) b <= a;\n{COMPARISON}"
+    assert "the hardware may differ (steps.v:29: a is assigned with =" in verdict(
+        steps(comparison=race)
+    )

@@ -7,10 +7,11 @@ import pytest
 from popcheck.rtl.generate.folder import HANDWRITTEN
 from popcheck.scripts import tools
 from popcheck.tb.formal.proofs import proofs
-from popcheck.tb.formal.runner import proof_files, run_sby
+from popcheck.tb.formal.runner import run_sby
+from popcheck.tb.formal.wiring import TOP, proof_files
 
 PROOFS = proofs()
-QUICK = ("skid", "fifo-3", "mvtu-streamed-pipeline-1")
+QUICK = ("skid", "fifo-3", "fork", "mvtu-streamed-pipeline-1")
 EVERY = [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in PROOFS]
 SPARE_OVERWRITTEN = ("if (s_axis_tready) spare", "spare")
 # The property that must break, the proof, and a change to one of its modules.
@@ -32,6 +33,25 @@ FAULTS = [
     ("in_order", "skid", "skid", *SPARE_OVERWRITTEN),
     ("in_order", "fifo-4", "fifo", "words[head]", "words[head == 2 ? 0 : head]"),
     ("in_order", "width-5-as-3-to-2", "width", "word[beat*M_W+:M_W]", "word[beat+:M_W]"),
+    (
+        "surplus_beat",
+        "fork",
+        "fork",
+        "{OUTPUTS{s_axis_tvalid}} & ~sent",
+        "{OUTPUTS{s_axis_tvalid}}",
+    ),
+    ("missing_beat", "fork", "fork", "&(sent | m_axis_tready)", "|m_axis_tready"),
+    ("hang", "fork", "fork", "&(sent | m_axis_tready)", "&m_axis_tready"),
+    ("in_order", "fork", "fork", "{OUTPUTS{s_axis_tdata}}", "(OUTPUTS*DATA_W)'(s_axis_tdata)"),
+    ("surplus_beat", "add", "join", "{INPUTS{load}}", "INPUTS'(load)"),
+    (
+        "in_order",
+        "join",
+        "join",
+        "m_axis_tdata <= s_axis_tdata",
+        "m_axis_tdata <= s_axis_tdata >> 1",
+    ),
+    ("in_order", "concat", "concat", "[turn*DATA_W+:DATA_W]", "[0+:DATA_W]"),
     ("nothing_invented", "width-3-as-1-to-2", "width", "(s_axis_tvalid && s_last)", "(push)"),
 ]
 
@@ -47,8 +67,8 @@ def changed(files, name, old, new):
     return files | {name: files[name].replace(old, new)}
 
 
-def labels(files, kind, ordered=True):
-    names = ["popcheck_formal_streams.sv", *["popcheck_formal_order.sv"] * ordered]
+def labels(files, kind):
+    names = [name for name in files if f" {name.removesuffix('.sv')} " in files[f"{TOP}.sv"]]
     return {label for name in names for label in re.findall(rf"(\w+): {kind} ", files[name])}
 
 
@@ -80,7 +100,7 @@ def test_the_assumptions_leave_something_to_prove(sby, name):
     verdict = sby(files, "cover")
 
     assert verdict.passed, verdict.failed
-    assert verdict.reached == labels(files, "cover", PROOFS[name].ordered)
+    assert verdict.reached == labels(files, "cover")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +120,12 @@ def test_a_planted_fault_breaks_its_property(sby, broken, name, module, old, new
 @pytest.mark.slow
 def test_covers_expose_an_assumption_that_hides_a_fault(sby):
     files = changed(proof_files(PROOFS["skid"]), "popcheck_skid.sv", *SPARE_OVERWRITTEN)
-    files = changed(files, "popcheck_formal_streams.sv", "(&s_rules", "(m_axis_tready && &s_rules")
+    files = changed(
+        files,
+        "popcheck_formal_streams.sv",
+        "    valid_held: a",
+        "assume (m_axis_tready); valid_held: a",
+    )
 
     assert sby(files, "prove").passed
     assert "output_waits_then_leaves" in sby(files, "cover").failed

@@ -1,6 +1,5 @@
 """The label and the output that users get are the graph's own, as onnxruntime runs it whole."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,9 @@ from onnx import TensorProto, helper
 
 import popcheck
 from popcheck.model.errors import InputError
-from popcheck.model.storage import network_bytes, network_from
-from popcheck.tb.random_graphs import Chain, import_graph
+from popcheck.model.io.storage import network_bytes, network_from
+from popcheck.tb.random_graphs import import_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 DOUBLE = TensorProto.DOUBLE
 X = np.random.default_rng(0).integers(-4, 4, (60, 6)) * 8
@@ -168,11 +168,8 @@ def test_an_argmax_in_hardware_is_refused_or_changes_no_label(exponent, function
     np.testing.assert_array_equal(picked.predict(x)[1], chain.values[:, 0])
 
 
-def test_only_a_network_with_an_ending_needs_format_version_2(tmp_path):
-    for chain, version in ((scores(), 1), (scores().then("Sigmoid"), 2)):
-        network = import_graph(chain.model(), X).network
-        arrays = dict(np.load(saved(network, tmp_path / str(version))))
-        stored = json.loads(arrays["popcheck"].tobytes())
+def test_an_ending_is_stored(tmp_path):
+    network = import_graph(scores().then("Sigmoid").model(), X).network
+    again = network_from(dict(np.load(saved(network, tmp_path))))
 
-        assert (stored["version"], "ending" in stored["network"]) == (version, version == 2)
-        assert network_bytes(network_from(arrays)) == network_bytes(network)
+    assert again.ending and network_bytes(again) == network_bytes(network)

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from popcheck.model.datatypes import BIPOLAR, TERNARY
-from popcheck.model.layers import Pool, Threshold
-from popcheck.tb.random_graphs import Chain, import_graph
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.threshold import Threshold
+from popcheck.tb.random_graphs import import_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 
 def run(chain, input_type=None):

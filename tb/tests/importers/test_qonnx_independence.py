@@ -12,7 +12,8 @@ import popcheck
 from popcheck.model.errors import InputError
 from popcheck.model.importers.qonnx import lowering
 from popcheck.scripts.cli import run
-from popcheck.tb.random_graphs import Chain, import_graph
+from popcheck.tb.random_graphs import import_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 
 def wide(op="Gemm"):
@@ -83,7 +84,9 @@ def test_predict_and_build_hand_on_nothing_after_a_mismatch(tmp_path, monkeypatc
     for command in (predict, ["build", "net.onnx", "--out", "out"], ["build", *predict[1:]]):
         assert run(command) == 1
         assert capsys.readouterr().out.startswith("FAILED: net: the integer model differs")
-    with pytest.raises(popcheck.SourceMismatchError, match="layer0, frame 0, channel 0"):
+    with pytest.raises(
+        popcheck.SourceMismatchError, match=r"layer0 \(Gemm_2\), frame 0, channel 0"
+    ):
         popcheck.predict("net.onnx", chain.x)
     with pytest.raises(popcheck.SourceMismatchError):
         popcheck.build("net.onnx", out="out")

@@ -11,9 +11,11 @@ from onnx import helper, numpy_helper
 
 from popcheck.model.errors import InputError
 from popcheck.model.importers.qonnx import import_qonnx
-from popcheck.model.storage import network_bytes
-from popcheck.scripts.inputs import read_inputs
-from popcheck.tb.random_graphs import Chain, import_graph, random_graph
+from popcheck.model.io.options import Reading
+from popcheck.model.io.storage import network_bytes
+from popcheck.scripts.api.inputs import read_inputs
+from popcheck.tb.random_graphs import import_graph, random_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 FLOATS = np.random.default_rng(0).normal(size=(4, 4))
 
@@ -84,11 +86,6 @@ def quant(chain, scale=1, zero=0, bits=4):
     return chain.then("Quant", scale, zero, bits, signed=1, narrow=0)
 
 
-def residual(chain):
-    skip = chain.tip
-    return chain.then("Conv", np.ones((4, 4, 1, 1))).then("Add", skip)
-
-
 def conv(chain, **attributes):
     return chain.then("Conv", np.ones((4, 4, 1, 1)), **attributes)
 
@@ -99,7 +96,6 @@ def pad(chain, *value):
 
 # Each continues a quantized 4 x 4 x 4 map, and its last node is the one to blame.
 UNSUPPORTED = {
-    "no residual paths": residual,
     "float weights": lambda c: c.then("MatMul", FLOATS),
     "grouped": lambda c: c.then("Conv", np.ones((4, 2, 1, 1)), group=2),
     "average pooling": lambda c: c.then("AveragePool", kernel_shape=[2, 2]),
@@ -281,6 +277,6 @@ def test_labels_in_a_table_have_no_say_in_the_inputs_type(tmp_path, text):
     onnx.save(dense().model(), tmp_path / "net.onnx")
     (tmp_path / "data.csv").write_text(text)
 
-    inputs = read_inputs(tmp_path / "net.onnx", tmp_path / "data.csv")
+    inputs = read_inputs(tmp_path / "net.onnx", tmp_path / "data.csv", Reading())
 
     assert (inputs.model.input_type, inputs.frames.shape) == ("BIPOLAR", (2, 2))

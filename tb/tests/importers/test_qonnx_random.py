@@ -9,9 +9,14 @@ from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.fold_constants import FoldConstants
 from qonnx.transformation.infer_shapes import InferShapes
 
-from popcheck.model.importers.qonnx.source import Trial
-from popcheck.model.layers import MatVec, Pool, Threshold, Window
-from popcheck.tb.random_graphs import ROUNDING_MODES, import_graph, random_graph
+from popcheck.model.importers.qonnx.source import ModelRun
+from popcheck.model.layers import Add, Concat
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.threshold import Threshold
+from popcheck.model.layers.window import Window
+from popcheck.tb.random_graphs import import_graph, random_graph
+from popcheck.tb.random_graphs.chains import ROUNDING_MODES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -37,7 +42,7 @@ def check(seed):
     assert (agreement.mismatches, sampled.mismatches) == (0, 0), (agreement.first, sampled.first)
     # onnx infers the wrong shape for some pools with ceil_mode, which breaks a whole-graph run.
     if not any(a.name == "ceil_mode" for a in attributes(graph)):
-        scores, _ = source.observe(Trial(source.lowered, network, x[:1]))
+        scores, _ = source.observe(ModelRun(source.lowered, network, x[:1]))
         np.testing.assert_array_equal(scores.ravel(), whole_graph_scores(graph, x[:1]))
     return graph, network
 
@@ -50,7 +55,7 @@ def test_the_first_seeds_agree_and_cover_every_kind_of_layer():
     graphs, networks = zip(*map(check, range(40)), strict=True)
 
     layers = [layer for network in networks for layer in network.layers]
-    assert {type(layer) for layer in layers} == {MatVec, Pool, Threshold, Window}
+    assert {type(layer) for layer in layers} == {Add, Concat, MatVec, Pool, Threshold, Window}
     assert any(layer.minimum.any() for layer in layers if isinstance(layer, Pool))
     modes = {a.s.decode() for g in graphs for a in attributes(g) if a.name == "rounding_mode"}
     assert modes == set(ROUNDING_MODES)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from popcheck.model.importers import load_model
-from popcheck.model.storage import load_network, network_bytes, save_network
+from popcheck.model.io.storage import load_network, network_bytes, save_network
 
 MODELS = {
     "TFC_1W1A": (None, "BIPOLAR", "BIPOLAR"),

@@ -8,7 +8,8 @@ import pytest
 from popcheck.model.host import Step
 from popcheck.model.importers.qonnx import source as source_module
 from popcheck.model.importers.qonnx.source import QonnxSource
-from popcheck.tb.random_graphs import Chain, import_graph
+from popcheck.tb.random_graphs import import_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 
 def quant(chain, tensor, scale, bits):
@@ -78,7 +79,7 @@ def test_every_frame_that_a_corruption_changes_is_a_mismatch(case, name):
     good, bad = model.network, corrupt(model.network)
     changed = np.zeros(len(x), bool)
     for ours, theirs in zip(
-        *([*n.activations(n.encode(x)), *n.predict(x)] for n in (good, bad)), strict=True
+        *([*n.activations(n.encode(x)).values(), *n.predict(x)] for n in (good, bad)), strict=True
     ):
         changed |= ours.shape != theirs.shape or (ours != theirs).reshape(len(x), -1).any(axis=1)
 

@@ -11,14 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import popcheck
-from popcheck.model.data import Data
+from popcheck.model.io.data import Data
 from popcheck.model.ties import Allowance, compare_sources
 from popcheck.scripts.cli import run
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.matrix import read_matrix
-from popcheck.scripts.report import source_failure
-from popcheck.scripts.text_report import apart_from
-from popcheck.tb.random_graphs import Chain, import_graph
+from popcheck.scripts.reports.report import source_failure
+from popcheck.scripts.reports.text import apart_from
+from popcheck.tb.random_graphs import import_graph
+from popcheck.tb.random_graphs.builder import Chain
 
 FRAMES = 200
 
@@ -61,7 +62,7 @@ def test_ties_are_reported_as_the_source_has_them():
     chain = binarized(32, 16, 4)
     model, found = compared(chain, np.zeros(FRAMES, int))
     scores, labels = model.network.predict(chain.x)
-    ours = model.network.activations(model.network.encode(chain.x))[1]
+    ours = model.network.activations(model.network.encode(chain.x))["layer0"]
     hidden = np.any(np.sign(chain.known["BipolarQuant_3"]) != ours, axis=1)
     changed = chain.values.argmax(1) != labels
 

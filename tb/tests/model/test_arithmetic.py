@@ -11,7 +11,13 @@ from hypothesis import strategies as st
 from popcheck import DataType, InputError, Network, fold_batch_norm
 from popcheck.model.datatypes import BINARY, BIPOLAR, TERNARY, from_bits, to_bits
 from popcheck.model.host import Step
-from popcheck.model.layers import Argmax, GroupSum, Lut, MatVec, Pool, Threshold, Window
+from popcheck.model.layers.argmax import Argmax
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.threshold import Threshold
+from popcheck.model.layers.window import Window
 from popcheck.model.thresholds import find_thresholds, fuse
 
 INT2, INT8 = DataType.parse("INT2"), DataType.parse("INT8")

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from popcheck import DataType, InputError, Network, load_data
-from popcheck.model.data import Data, range_warning
-from popcheck.model.layers import Argmax
+from popcheck.model.io.data import Data, range_warning
+from popcheck.model.layers.argmax import Argmax
 from popcheck.model.network import Column, arrange
 
 LAYERS = (Argmax(3, DataType.of(8)),)

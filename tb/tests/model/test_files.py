@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from popcheck import InputError, load_model, load_network, save_network
 from popcheck.model import limits
-from popcheck.model.files import OutFolder, read_settings
-from popcheck.model.settings import known_keys
-from popcheck.model.storage import network_bytes
-from popcheck.tb.random_networks import random_network
+from popcheck.model.io.files import OutFolder, read_settings
+from popcheck.model.io.settings import known_keys
+from popcheck.model.io.storage import network_bytes
+from popcheck.tb.stimulus.random_networks import random_network
 
 VERSION_1 = Path(__file__).with_name("version_1.npz")
 
@@ -22,7 +22,7 @@ VERSION_1 = Path(__file__).with_name("version_1.npz")
 @given(st.integers(0, 10_000))
 def test_a_network_survives_storage(tmp_path_factory, seed):
     network, path = random_network(seed)[0], tmp_path_factory.mktemp("stored") / "network.npz"
-    frames = network.in_type.random(np.random.default_rng(seed), (5, network.sizes[0]))
+    frames = network.in_type.random(np.random.default_rng(seed), (5, network.in_size))
     save_network(network, path)
     again = load_network(path)
     assert again.run(frames).tolist() == network.run(frames).tolist()

@@ -7,9 +7,9 @@ import pytest
 
 import popcheck
 from popcheck import DataType, InputError, Network, save_network
-from popcheck.model import files
-from popcheck.model.files import OutFolder
-from popcheck.model.layers import Argmax
+from popcheck.model.io import files
+from popcheck.model.io.files import OutFolder
+from popcheck.model.layers.argmax import Argmax
 
 FIRST, SECOND = (Network((Argmax(size, DataType.of(2)),)) for size in (3, 4))
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from popcheck import DataType, InputError, Network, load_data, predict
-from popcheck.model import data as data_module
-from popcheck.model.layers import Argmax
+from popcheck.model.io import data as data_module
+from popcheck.model.layers.argmax import Argmax
 from popcheck.model.network import Column
 from popcheck.model.nn.config import DataSettings
 from popcheck.model.nn.dataset import load_dataset
@@ -259,3 +259,20 @@ def test_a_column_of_numbers_never_becomes_text(csv, cells, cause):
 @pytest.mark.parametrize("cells", ["1st 2nd 3rd 1st", "10-19 20-29 30-39 10-19", "- - dns -"])
 def test_a_column_of_text_stays_text(csv, cells):
     assert set(training_columns(csv, kind=cells.split()).columns[0].categories) == {*cells.split()}
+
+
+def test_labels_under_an_unknown_name_do_not_make_up_for_a_missing_input(csv):
+    with pytest.raises(InputError, match="'outcome', which could hold the labels"):
+        read(
+            csv(PIXELS | {"outcome": Y}), Network((Argmax(4, DataType.of(8)),), label_rule="value")
+        )
+
+
+def test_a_header_of_rising_numbers_is_not_taken_for_a_frame(csv):
+    with pytest.raises(InputError, match="could be data or a header"):
+        load_data(csv({400 + 50 * at: [at % 2, 1] for at in range(9)}))
+
+
+def test_validation_arrays_are_preferred_to_training_ones(tmp_path):
+    np.savez(tmp_path / "d.npz", x_train=X[:1], y_train=Y[:1], x_val=X, y_val=Y)
+    assert read(tmp_path / "d.npz") == (X, Y)

@@ -8,26 +8,26 @@ import pytest
 
 import popcheck
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
+from popcheck.model.io.files import OutFolder
 from popcheck.scripts.cli import run
 from popcheck.scripts.mutation import folder_campaign
 from popcheck.scripts.mutation.memory_campaign import memory_campaign
 from popcheck.scripts.mutation.rtl_campaign import corner_trials, rtl_campaign
 from popcheck.scripts.mutation.rtl_faults import Mutant
-from popcheck.scripts.mutation.trials import Referee
+from popcheck.scripts.mutation.trials import TrialRunner
 from popcheck.scripts.regression.corners import corner
-from popcheck.scripts.regression.journal import Journal
 from popcheck.scripts.regression.pool import open_pool
-from popcheck.tb.trace import Failure
+from popcheck.scripts.regression.result_cache import ResultCache
+from popcheck.tb.checking.failure import Failure
 
 FILE = "popcheck_argmax.sv"
 TIE = ("VALUE_W] > earlier", "VALUE_W] >= earlier")
 
 
 @pytest.fixture
-def referee(tmp_path):
+def runner(tmp_path):
     with open_pool(1) as pool:
-        yield Referee(pool, Journal(OutFolder(tmp_path)), 300)
+        yield TrialRunner(pool, ResultCache(OutFolder(tmp_path)), 300)
 
 
 def planted(trial, old, new):
@@ -36,7 +36,7 @@ def planted(trial, old, new):
 
 
 @pytest.mark.slow
-def test_only_a_failed_check_is_a_kill(referee, sim):
+def test_only_a_failed_check_is_a_kill(runner, sim):
     (trial,) = corner_trials(["argmax_signed"], sim, 0)
     mutants = [
         planted(trial, *TIE),
@@ -45,7 +45,7 @@ def test_only_a_failed_check_is_a_kill(referee, sim):
         planted(trial, "[INDEX_W-1:0];\n    end", "[INDEX_W:0];\n    end"),  # Icarus would take it
         planted(trial, "endmodule", "initial $fatal;\nendmodule"),
     ]
-    score = rtl_campaign(referee, mutants, [trial], {})
+    score = rtl_campaign(runner, mutants, [trial], {})
     assert [v.status for v in score.verdicts] == [
         "killed",
         "survived",
@@ -55,16 +55,16 @@ def test_only_a_failed_check_is_a_kill(referee, sim):
     assert not score and score.rate(True) == 1 / 3
 
     reasons = {mutant.name: "same: order" for mutant in mutants}
-    score = rtl_campaign(referee, mutants[:3], [trial], reasons)
+    score = rtl_campaign(runner, mutants[:3], [trial], reasons)
     assert [v.status for v in score.verdicts] == ["killed", "equivalent", "invalid"]
     assert score and (score.rate(True), score.rate(False)) == (0.5, 1)
 
 
-def test_a_design_that_fails_unharmed_kills_nothing(referee, sim):
+def test_a_design_that_fails_unharmed_kills_nothing(runner, sim):
     (trial,) = corner_trials(["argmax_signed"], sim, 0)
     mutant = planted(trial, *TIE)
     score = rtl_campaign(
-        referee, [mutant], [replace(trial, files={**trial.files, FILE: mutant.text})], {}
+        runner, [mutant], [replace(trial, files={**trial.files, FILE: mutant.text})], {}
     )
     assert not score and not score.verdicts and "output_data" in score.baseline
 
@@ -77,10 +77,10 @@ def test_a_design_that_fails_unharmed_kills_nothing(referee, sim):
         (Failure("simulator", "layer0"), "undecided"),
     ],
 )
-def test_a_memory_fault_must_be_seen_in_its_own_layer(referee, sim, failure, status):
+def test_a_memory_fault_must_be_seen_in_its_own_layer(runner, sim, failure, status):
     (trial,) = corner_trials(["xnor"], sim, 0)
-    referee.failure = lambda given, files: failure if given.files != files else None
-    score = memory_campaign(referee, trial, 3)
+    runner.failure = lambda given, files: failure if given.files != files else None
+    score = memory_campaign(runner, trial, 3)
     assert not score and score.counts[status] == 3
 
 
@@ -107,17 +107,17 @@ def test_faults_in_tfc_are_caught_in_every_layer(shared, tmp_path, sim):
 
 
 @pytest.mark.slow
-def test_a_survivor_in_a_folder_is_judged_by_its_netlist(referee, monkeypatch):
+def test_a_survivor_in_a_folder_is_judged_by_its_netlist(runner, monkeypatch):
     """The bench is made blind, so each fault reaches the netlist's run."""
     (trial,) = corner_trials(["argmax_signed"], "verilator", 0)
     monkeypatch.setattr(folder_campaign, "_NETLIST_CYCLES", 2**12)
-    referee.failure = lambda given, _: None if type(given) is type(trial) else given()
+    runner.failure = lambda given, _: None if type(given) is type(trial) else given()
     for (old, new), status in (
         (TIE, "survived"),
         (("!last || free", "free || !last"), "equivalent"),
     ):
         faulty = replace(trial, files={**trial.files, FILE: planted(trial, old, new).text})
-        assert folder_campaign.fate(referee, faulty, trial)[0] == status
+        assert folder_campaign.fate(runner, faulty, trial)[0] == status
 
 
 @pytest.mark.slow

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from popcheck.model.datatypes import BIPOLAR, TERNARY, DataType
-from popcheck.model.layers import Lut
+from popcheck.model.layers.lut import Lut
 from popcheck.model.network import Network
 from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.design import Options, plan
 from popcheck.rtl.generate.folder import folder_files
-from popcheck.rtl.generate.folding import Fold
+from popcheck.rtl.generate.options import Fold, Hardware
+from popcheck.rtl.generate.planner import plan
 from popcheck.rtl.generate.streams import Stream, from_ints
 from popcheck.scripts.mutation.memory_faults import flips
 from popcheck.scripts.mutation.rtl_campaign import known_reasons
@@ -68,7 +68,7 @@ def read_image(text, dtype, lanes):
 @pytest.mark.parametrize("types", [(BIPOLAR, BIPOLAR), (INT2, BIPOLAR), (INT2, TERNARY)])
 def test_a_flip_alters_a_matrix_only_if_some_input_shows_it(types):
     layer = random_matvec(np.random.default_rng(1), 6, 4, *types, BIPOLAR)
-    design = plan(Network((layer,)), Options(folds={0: Fold(3, 2)}))
+    design = plan(Network((layer,)), Hardware(folds={0: Fold(3, 2)}))
     files, x, seen = folder_files(design, ""), every_input(layer), set()
     for flip in islice(flips(design, 0), 150):
         changed = flip.applied(files)

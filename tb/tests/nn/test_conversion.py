@@ -13,6 +13,7 @@ from torch import nn
 from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
 from popcheck.model.errors import InputError
 from popcheck.model.importers import load_model
+from popcheck.model.io.storage import load_network, save_network
 from popcheck.model.nn import (
     BinaryConv,
     BinaryDense,
@@ -31,7 +32,6 @@ from popcheck.model.nn import (
 )
 from popcheck.model.nn.demo import train_demo
 from popcheck.model.nn.quant import Norm
-from popcheck.model.storage import load_network, save_network
 
 UINT2 = DataType.of(2)
 activations = st.sampled_from([BIPOLAR, BINARY, UINT2, DataType.of(5)])

@@ -56,7 +56,7 @@ def test_a_neuron_fills_its_block_and_no_more(block):
     network = convert(layer, in_type=BINARY)
     assert (layer.blocks, network.layers[0].address_bits) == (1, address)
     assert len(np.unique(network.layers[0].wiring, axis=0)) == 1
-    assert network.layers[0].memory_width == (data if block.memory else 0)
+    assert network.nodes[0].hints.memory_width == (data if block.memory else 0)
     with pytest.raises(InputError, match=rf"{address + 1} input bits exceed .* is {address};"):
         DotLut(20, 1, block=block, fan_in=address + 1)
     with pytest.raises(InputError, match=rf"{data + 1} output bits exceed .* is {data};"):

@@ -13,8 +13,12 @@ from popcheck.model.datatypes import BINARY, BIPOLAR, TERNARY, DataType, to_bits
 from popcheck.model.errors import InputError
 from popcheck.model.host import Step
 from popcheck.model.importers import load_model
-from popcheck.model.layers import GroupSum, Lut, MatVec, Threshold
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.threshold import Threshold
 from popcheck.model.network import Network
+from popcheck.model.nodes import Hints
 from popcheck.model.passes import (
     NotEquivalentError,
     difference,
@@ -28,8 +32,8 @@ seeds = st.integers(0, 2**16)
 types = st.sampled_from([BINARY, BIPOLAR, TERNARY, DataType(0, 2), DataType.of(2)])
 
 
-def bits(wiring, tables, inputs, **options):
-    return Lut(np.array(wiring), np.array(tables), inputs, BINARY, BINARY, **options)
+def bits(wiring, tables, inputs):
+    return Lut(np.array(wiring), np.array(tables), inputs, BINARY, BINARY)
 
 
 def every_input(network):
@@ -48,9 +52,9 @@ def messy(seed, dtypes, address_bits=3, memory_width=0):
             tables, np.arange(tables.shape[1]) & rng.integers(8, size=(6, 1)), 1
         )
         rows = rng.integers(6, size=6)
-        layers.append(Lut(wiring[rows], tables[rows], size, given_type, out, "", memory_width))
+        layers.append(Lut(wiring[rows], tables[rows], size, given_type, out))
         size = 6
-    return Network(tuple(layers))
+    return Network(tuple(layers), hints=(Hints(memory_width),) * len(layers))
 
 
 @given(seeds, st.lists(types, min_size=2, max_size=4), st.integers(1, 5), st.sampled_from([0, 4]))
@@ -66,7 +70,7 @@ def test_dead_constant_and_duplicate_neurons_and_unused_inputs_go():
     )
     second = bits([[0, 2], [1, 4], [3, 4]], [AND, XOR, XOR], 6)
     small = simplify(Network((first, second)))
-    assert small.sizes == (3, 2, 3)
+    assert list(small.sizes.values()) == [3, 2, 3]
     assert small.head[-1].operand.tolist() == [0, 1, 3]
 
 
@@ -76,13 +80,16 @@ def test_matrix_rows_that_no_table_reads_go():
     dense = MatVec(BIPOLAR.random(rng, (4, 5)), BIPOLAR, BIPOLAR, steps)
     network = Network((dense, bits([[3, 0]], [XOR], 4)))
     small, x = simplify(network), every_input(network)
-    assert small.sizes == (5, 2, 1)
+    assert list(small.sizes.values()) == [5, 2, 1]
     np.testing.assert_array_equal(small.run(x), network.run(x))
 
 
 def test_neurons_that_share_a_memory_keep_their_common_wiring():
-    layer = bits([[1, 0], [1, 0]], [FIRST, XOR], 2, memory_width=2)
-    assert simplify(Network((layer,))).layers[0].wiring.tolist() == [[0, 1], [0, 1]]
+    layer = bits([[1, 0], [1, 0]], [FIRST, XOR], 2)
+    assert simplify(Network((layer,), hints=(Hints(2),))).layers[0].wiring.tolist() == [
+        [0, 1],
+        [0, 1],
+    ]
 
 
 def test_a_fault_that_random_frames_cannot_meet_fails_the_check():
@@ -135,7 +142,7 @@ def test_random_frames_catch_a_fault_in_the_proof(monkeypatch):
 @given(seeds, st.lists(types, min_size=2, max_size=4))
 def test_no_frame_arrives_at_a_dont_care(seed, dtypes):
     network = messy(seed, dtypes)
-    values = network.activations(every_input(network))
+    values = list(network.activations(every_input(network)).values())
     for index, reachable in reachable_addresses(network).items():
         addresses = network.layers[index].addresses(values[index])
         assert np.take_along_axis(reachable, addresses.T, 1).all()
@@ -173,6 +180,6 @@ def test_a_wrong_merge_and_unlike_members_are_refused(monkeypatch):
 def test_published_tables_shrink_and_keep_their_outputs(shared, name):
     network = load_model(shared / f"models/lut-tables/{name}.npz").network
     expected, small = np.load(shared / f"expected/{name}.npz"), simplify(network)
-    assert sum(small.sizes) < sum(network.sizes)
+    assert sum(small.sizes.values()) < sum(network.sizes.values())
     outputs = to_bits(small.run(small.encode(expected["x"])), small.out_type)
     np.testing.assert_array_equal(outputs, expected["out_bits"])

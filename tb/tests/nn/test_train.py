@@ -8,16 +8,16 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from popcheck.model.data import load_data
 from popcheck.model.errors import InputError
-from popcheck.model.layers import Lut
+from popcheck.model.io.data import load_data
+from popcheck.model.io.storage import load_network, save_network
+from popcheck.model.layers.lut import Lut
 from popcheck.model.nn.build import build_module
 from popcheck.model.nn.config import Augment, read_config
 from popcheck.model.nn.training import Trainer, augment, pick_device
-from popcheck.model.storage import load_network, save_network
-from popcheck.scripts.build import predict
-from popcheck.scripts.train import train
-from popcheck.tb.random_networks import random_network
+from popcheck.scripts.api.build import predict
+from popcheck.scripts.api.train import train
+from popcheck.tb.stimulus.random_networks import random_network
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 CODE, COUNT = {"kind": "thermometer", "bits": 2}, {"kind": "count"}
@@ -34,7 +34,7 @@ def digits():
 def no_plot(request, monkeypatch):
     """Drawing takes longer than most of these trainings."""
     if "writes" not in request.node.name:
-        monkeypatch.setattr("popcheck.scripts.train._curve", lambda _: b"")
+        monkeypatch.setattr("popcheck.scripts.api.train._curve", lambda _: b"")
 
 
 def run(layers, data, out, epochs=4, /, seed=None, **more):
@@ -101,7 +101,7 @@ def test_the_teacher_is_what_the_student_learns_from(digits, tmp_path, monkeypat
     def wrong(module, x):  # a teacher that calls everything a three
         return 20.0 * (torch.arange(10) == 3).expand(len(x), -1)
 
-    monkeypatch.setattr("popcheck.scripts.train.scores_of", wrong)
+    monkeypatch.setattr("popcheck.scripts.api.train.scores_of", wrong)
     result = run(LEARNED, digits, tmp_path, teacher={"epochs": 1, "width": 1})
     assert np.mean(result.network.predict(digits[0])[1] == 3) > 0.9
 

@@ -2,14 +2,15 @@
 
 import pytest
 
+from popcheck import load_network
 from popcheck.model.errors import InputError
-from popcheck.rtl.generate.design import plan
 from popcheck.rtl.generate.folder import HANDWRITTEN, folder_files
-from popcheck.scripts.inputs import Choices, choose_recipe, design_from, read_inputs
+from popcheck.rtl.generate.planner import plan
+from popcheck.scripts.api.options import Options
 from popcheck.scripts.regression.cases import make_case
 from popcheck.scripts.regression.corners import CORNERS, corner
 from popcheck.scripts.regression.matrix import DEFAULT, read_matrix
-from popcheck.tb.random_networks import random_network
+from popcheck.tb.stimulus.random_networks import random_network
 
 
 @pytest.fixture
@@ -69,9 +70,7 @@ def test_files_and_options_give_the_very_design_that_was_drawn():
             seed, name = job.settings["seed"], job.settings.get("name")
             drawn = plan(*corner(name, seed) if name else random_network(seed))
             with make_case(job).on_disk() as options:
-                choices = {k: v for k, v in options.items() if k in Choices.__annotations__}
-                model = read_inputs(options["model"], None).model
-                again = design_from(model, choose_recipe(model, **choices))
+                again = plan(load_network(options.pop("model")), Options.of(options).hardware)
             assert folder_files(again, "") == folder_files(drawn, ""), job.name
 
 

@@ -11,9 +11,9 @@ import pytest
 
 from popcheck.model.datatypes import DataType
 from popcheck.model.errors import InputError
-from popcheck.model.layers import Argmax
+from popcheck.model.io.storage import save_network
+from popcheck.model.layers.argmax import Argmax
 from popcheck.model.network import Network
-from popcheck.model.storage import save_network
 from popcheck.scripts.regression.execution import execute
 from popcheck.scripts.regression.matrix import read_matrix
 

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import pytest
 
 from popcheck.model.errors import InputError
-from popcheck.model.files import OutFolder
-from popcheck.scripts.junit import suite_xml
+from popcheck.model.io.files import OutFolder
 from popcheck.scripts.regression.code_coverage import CodeCoverage, read_counts
-from popcheck.scripts.regression.journal import Journal
+from popcheck.scripts.regression.result_cache import ResultCache
 from popcheck.scripts.regression.results import JobResult, Regression
 from popcheck.scripts.regression.shrinking import fewest
+from popcheck.scripts.reports.junit import suite_xml
 
 
 @pytest.mark.parametrize("needed", [[0], [200], [199, 200], [3, 200], [3, 90, 200]])
@@ -86,8 +86,8 @@ def test_the_reports_agree_and_count_only_what_passed():
 
 
 def test_an_edited_result_is_refused(tmp_path):
-    journal = Journal(OutFolder(tmp_path))
-    journal.put("key", {"passed": False})
+    results = ResultCache(OutFolder(tmp_path))
+    results.put("key", {"passed": False})
     (tmp_path / "done/key.json").write_text('{"passed": true}')
     with pytest.raises(InputError, match="was edited"):
-        journal.get("key")
+        results.get("key")

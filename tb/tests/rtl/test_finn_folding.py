@@ -5,7 +5,8 @@ import pytest
 
 from popcheck import InputError, Network
 from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.folding import Fold, read_folds
+from popcheck.rtl.generate.finn_folding import read_folds
+from popcheck.rtl.generate.options import Fold
 
 RNG = np.random.default_rng(0)
 NETWORK = Network((random_matvec(RNG, 6, 10), random_matvec(RNG, 4, 6, out_type=None)))

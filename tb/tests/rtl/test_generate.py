@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 import popcheck
 from popcheck import DataType, InputError, Network
 from popcheck.model.datatypes import BIPOLAR
-from popcheck.model.layers import MatVec, Window
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.window import Window
 from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.design import Options, plan
+from popcheck.rtl.generate.finn_folding import folds_json, read_folds
 from popcheck.rtl.generate.folder import folder_files
-from popcheck.rtl.generate.folding import Fold, folds_json, read_folds
+from popcheck.rtl.generate.options import Fold, Hardware
+from popcheck.rtl.generate.planner import plan
 from popcheck.rtl.generate.streams import Stream, to_ints
-from popcheck.tb.random_networks import random_network
+from popcheck.tb.stimulus.random_networks import random_network
 
 INT4 = DataType.parse("INT4")
 
@@ -43,7 +45,7 @@ def test_lane_0_is_lowest_and_minus_one_does_not_spill():
 @given(st.integers(1, 24), st.integers(1, 24), st.integers(1, 600))
 def test_the_folding_is_the_cheapest_that_meets_the_target(rows, columns, target):
     design = plan(
-        Network((random_matvec(np.random.default_rng(0), rows, columns),)), Options(target)
+        Network((random_matvec(np.random.default_rng(0), rows, columns),)), Hardware(target)
     )
     lanes = [
         pe * simd
@@ -59,10 +61,10 @@ def test_the_folding_is_the_cheapest_that_meets_the_target(rows, columns, target
 def test_every_unit_meets_the_target_or_the_least_is_named(seed, target):
     network = random_network(seed)[0]
     try:
-        assert plan(network, Options(target)).cycles <= target
+        assert plan(network, Hardware(target)).cycles <= target
     except InputError as error:
         least = int(str(error).split("needs at least ")[1].split()[0])
-        assert target < least == plan(network, Options(least)).cycles
+        assert target < least == plan(network, Hardware(least)).cycles
 
 
 def test_finn_folding_files_are_read():
@@ -75,13 +77,13 @@ def test_finn_folding_files_are_read():
     }
     folds = read_folds(two_layers(), settings)
     assert folds == {0: Fold(3, 5), 1: Fold(4, 2, streamed=True)}
-    assert read_folds(two_layers(), json.loads(folds_json(folds))) == folds
+    assert read_folds(two_layers(), json.loads(folds_json(two_layers(), folds))) == folds
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"MVAU_0": {"SMID": 2}}, r"MVAU_0 \(layer0\): unknown key 'SMID'"),
+        ({"MVAU_0": {"SMID": 2}}, r"MVAU_0, which is layer0: unknown key 'SMID'"),
         ({"MVAU_0": {"PE": 7}}, "PE must be a whole number from 1 to 6"),
         ({"MVAU_1": {"SIMD": "2"}}, "SIMD must be a whole number"),
         ({"MVAU_1": {"mem_mode": "extern"}}, "mem_mode 'extern'"),
@@ -100,7 +102,7 @@ def test_sizes_past_the_limits_are_refused_before_anything_is_allocated():
     with pytest.raises(InputError, match="values is past the limit"):
         Window((10**6, 10**6, 3), (3, 3), BIPOLAR)
     with pytest.raises(InputError, match="lanes is past the limit"):
-        plan(Network((MatVec(np.ones((512, 512)), BIPOLAR, BIPOLAR),)), Options(1))
+        plan(Network((MatVec(np.ones((512, 512)), BIPOLAR, BIPOLAR),)), Hardware(1))
 
 
 def test_generated_files_are_the_same_every_time():
@@ -118,7 +120,7 @@ def test_users_text_stays_a_comment():
         assert rest == plain[name].partition("\n")[2]
         assert comment.isascii() and "`" not in comment and " verilator" not in comment
     with pytest.raises(InputError, match="--top"):
-        plan(network, Options(top="x; y"))
+        plan(network, Hardware(top="x; y"))
 
 
 def test_host_buffers_match_the_golden_vectors_and_the_bit_map(tmp_path):

@@ -9,17 +9,24 @@ import pytest
 import popcheck
 from popcheck import DataType, Network
 from popcheck.model.datatypes import BINARY, BIPOLAR, TERNARY
-from popcheck.model.files import OutFolder
-from popcheck.model.layers import Argmax, GroupSum, Lut, MatVec, Pool, Threshold, Window
+from popcheck.model.io.files import OutFolder
+from popcheck.model.layers.argmax import Argmax
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.model.layers.lut import Lut
+from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.threshold import Threshold
+from popcheck.model.layers.window import Window
+from popcheck.model.nodes import Hints
 from popcheck.model.synthetic import random_matvec
-from popcheck.rtl.generate.design import Options, plan
 from popcheck.rtl.generate.folder import folder_files
-from popcheck.rtl.generate.folding import Fold
-from popcheck.tb.own_rtl import verify_folder
+from popcheck.rtl.generate.options import Fold, Hardware
+from popcheck.rtl.generate.planner import plan
+from popcheck.tb.options import Settings
 from popcheck.tb.random_graphs import import_graph, random_graph
-from popcheck.tb.random_networks import random_network
-from popcheck.tb.stimulus import random_frames
-from popcheck.tb.verification import Settings
+from popcheck.tb.stimulus.frames import random_frames
+from popcheck.tb.stimulus.random_networks import random_network
+from popcheck.tb.targets.folder import verify_folder
 
 INT2, INT8 = DataType.parse("INT2"), DataType.parse("INT8")
 
@@ -59,7 +66,7 @@ def test_a_sweep_of_shapes_and_foldings(pins):
     layers = [random_matvec(rng, rows, columns) for columns, rows in pairwise(sizes)]
     folds = [(4, 66), (1, 1), (1, 2), (19, 1), (4, 10), (8, 8), (1, 8), (2, 3), (2, 4)]
     chosen = {i: Fold(*fold, streamed=i % 4 == 3, pipeline=i % 5) for i, fold in enumerate(folds)}
-    pins(Network(tuple(layers)), Options(folds=chosen))
+    pins(Network(tuple(layers)), Hardware(folds=chosen))
 
 
 def test_every_pairing_of_operand_types(pins):
@@ -68,7 +75,7 @@ def test_every_pairing_of_operand_types(pins):
     for out in [*kinds, "BINARY", "BIPOLAR", "INT2", "UINT4"]:
         weights = DataType.parse([*kinds, "BINARY", "UINT8", "INT1", "INT2"][7 - len(layers)])
         layers.append(random_matvec(rng, 3, 3, weights, dtype, dtype := DataType.parse(out)))
-    pins(Network(tuple(layers)), Options(folds=dict.fromkeys(range(8), Fold(2, 2))))
+    pins(Network(tuple(layers)), Hardware(folds=dict.fromkeys(range(8), Fold(2, 2))))
 
 
 def test_arithmetic_hazards_on_the_pins(pins):
@@ -77,7 +84,7 @@ def test_arithmetic_hazards_on_the_pins(pins):
     fired = Threshold(np.array([[4], [5], [0], [4]]), products.sum_type, BINARY, [0, 0, 0, 1])
     assert pins(Network((products, fired)), frames=[[-2], [1]]) == [[1, 0, 1, 0], [0, 0, 1, 1]]
     scores = [[-3, -1, -128, -2], [7, 7, 7, 7], [0, 0, 0, 127]]
-    assert pins(Network((Argmax(4, INT8),)), Options(2, port_bits=24), scores) == [[1], [0], [3]]
+    assert pins(Network((Argmax(4, INT8),)), Hardware(2, port_bits=24), scores) == [[1], [0], [3]]
 
 
 def test_layout_hazards_on_the_pins(pins):
@@ -102,11 +109,12 @@ def test_lut_layers_take_an_input_every_clock(pins, primitives):
         layers.append(
             Lut(rng.integers(inputs, size=(neurons, bits)), tables, inputs, BINARY, BINARY)
         )
-    layers[1] = replace(layers[1], memory_width=2, wiring=layers[1].wiring[[0, 0, 1, 0, 1]])
+    layers[1] = replace(layers[1], wiring=layers[1].wiring[[0, 0, 1, 0, 1]])
     counts = GroupSum(2, 35, BINARY)
     network = Network((*layers, counts, Argmax(2, counts.out_type)))
+    network = replace(network, hints=tuple(Hints(width) for width in (0, 2, 0, 0, 0)))
     assert plan(network).cycles == 1
-    pins(network, Options(register_every=2, primitives=primitives))
+    pins(network, Hardware(register_every=2, primitives=primitives))
 
 
 @pytest.mark.parametrize(
@@ -142,5 +150,5 @@ def test_narrow_operands_of_either_sign(pins):
         )
     pins(
         Network(tuple(layers)),
-        Options(folds={i: Fold(2, simd) for i, simd in enumerate((1, 7, 3, 2, 4, 3, 7, 4, 1))}),
+        Hardware(folds={i: Fold(2, simd) for i, simd in enumerate((1, 7, 3, 2, 4, 3, 7, 4, 1))}),
     )

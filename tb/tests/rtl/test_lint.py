@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from popcheck.model.files import OutFolder
-from popcheck.rtl.generate.design import plan
+from popcheck.model.io.files import OutFolder
 from popcheck.rtl.generate.folder import HANDWRITTEN, folder_files, handwritten
+from popcheck.rtl.generate.planner import plan
 from popcheck.scripts import tools
-from popcheck.tb.random_networks import random_network
+from popcheck.tb.stimulus.random_networks import random_network
 
 
 def lint(folder, top, *arguments):
@@ -29,7 +29,7 @@ def test_a_handwritten_module_is_clean(module):
 @pytest.mark.parametrize("seed", range(16))
 def test_a_generated_design_is_clean(tmp_path, seed):
     OutFolder(tmp_path).write(folder_files(plan(*random_network(seed)), "random"))
-    cells = HANDWRITTEN.parent / "tb/hdl/vendor_luts.svh"
+    cells = HANDWRITTEN.parent / "tb/targets/hdl/vendor_luts.svh"
     assert lint(tmp_path, "popcheck_top", "-v", cells, "-f", "files.f") is None
 
 
@@ -37,7 +37,8 @@ def test_a_generated_design_is_clean(tmp_path, seed):
     ("module", "parameter"),
     [
         ("popcheck_counter", "COUNT=0"),
-        ("popcheck_fifo", "DEPTH=2"),
+        ("popcheck_fifo", "DEPTH=0"),
+        ("popcheck_concat", "BEATS=1"),
         ("popcheck_width", "WORD=4"),
         ("popcheck_threshold", "IN_W=6"),
         ("popcheck_mvtu", "PE=6"),

@@ -6,9 +6,9 @@ import pytest
 
 from popcheck.rtl.generate.folder import handwritten
 from popcheck.scripts import tools
-from popcheck.tb.harness import HARNESS
-from popcheck.tb.simulator import Sources
-from popcheck.tb.trees import Shape, beside_the_stand_in, check_shapes
+from popcheck.tb.sim.harness import HARNESS
+from popcheck.tb.sim.simulator import Sources
+from popcheck.tb.targets.trees import Shape, beside_the_stand_in, check_shapes
 
 MITER = """
 module miter #(parameter int N = 5, parameter bit SHARE = 0) (input [N-1:0] x, w, output same);

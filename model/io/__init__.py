@@ -1,0 +1,1 @@
+"""Users' files: data, settings and stored networks."""

@@ -1,0 +1,1 @@
+"""The verdict of `verify`, as JSON, text, a page and JUnit."""

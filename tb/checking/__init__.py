@@ -1,0 +1,1 @@
+"""What the bench checks in a trace, and what it counts as covered."""

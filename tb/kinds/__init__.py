@@ -1,0 +1,1 @@
+"""What the bench knows of each kind of layer, one to a file."""

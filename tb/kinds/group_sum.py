@@ -1,0 +1,54 @@
+"""Every number of inputs at their greatest, from none to all."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from popcheck.model.datatypes import BINARY, Bools, Ints
+from popcheck.model.layers.group_sum import GroupSum
+from popcheck.rtl.generate.streams import divisors
+from popcheck.rtl.units.base import Place
+from popcheck.tb.formal.proof import Proof
+from popcheck.tb.kinds.base import UINT2, Corners, Hits, Kind, Rng, at_rate, ends_of, unit_of
+from popcheck.tb.stimulus.draft import Draft
+
+COUNTS = "count extremes"
+_MOST_COUNTS = 257
+
+
+class GroupSumKind(Kind[GroupSum]):
+    def bins(self) -> dict[str, Bools]:
+        return {COUNTS: np.ones((2, self.layer.groups), bool)}
+
+    def see(self, hit: Hits, x: Ints) -> None:
+        extremes = self.layer(ends_of(self.layer.operands))
+        hit[COUNTS][:] |= (self.layer(x)[:, None] == extremes).any(axis=0)
+
+    def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
+        layer, kind = self.layer, self.layer.in_type
+        counts = np.linspace(0, layer.size, min(layer.size + 1, _MOST_COUNTS)).round()
+        high = np.tile(np.arange(layer.size) < counts[:, None, None], (1, layer.groups, 1))
+        rows = rng.permuted(high, axis=2).reshape(len(counts), -1)
+        yield np.where(rows, kind.hi, kind.lo).astype(kind.storage)
+
+    @classmethod
+    def example(cls, draft: Draft) -> None:
+        if (tip := draft.tip).dtype.lo >= 0 and tip.dtype.bits <= 8:
+            groups = draft.pick(divisors(tip.channels)[:3])
+            draft.add(GroupSum(groups, tip.channels // groups, tip.dtype))
+
+    @classmethod
+    def corners(cls) -> Corners:
+        return {
+            "count_bits": lambda rng: at_rate(1, GroupSum(2, 36, BINARY)),
+            "count_column": lambda rng: at_rate(1, GroupSum(1, 31, BINARY)),
+            "count_halves": lambda rng: at_rate(1, GroupSum(1, 33, BINARY)),  # each needs a top bit
+            "count_twenty": lambda rng: at_rate(1, GroupSum(1, 20, BINARY)),
+            "count_one": lambda rng: at_rate(1, GroupSum(2, 1, BINARY)),
+            "count_values": lambda rng: at_rate(1, GroupSum(3, 3, UINT2)),
+            "count_many_values": lambda rng: at_rate(1, GroupSum(1, 32, UINT2)),
+        }
+
+    @classmethod
+    def proofs(cls) -> dict[str, Proof]:
+        return {"group_sum": Proof(unit_of(GroupSum(2, 3, BINARY), Place(6)))}

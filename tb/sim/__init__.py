@@ -1,0 +1,1 @@
+"""Build a simulation, start it, and play runs in it."""

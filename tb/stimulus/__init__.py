@@ -1,0 +1,1 @@
+"""What the bench sends: frames, stalls, and the runs that are made of them."""

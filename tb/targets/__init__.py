@@ -1,0 +1,1 @@
+"""What can be verified: a built folder, a netlist, and other people's RTL."""
