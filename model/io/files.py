@@ -221,7 +221,7 @@ class OutFolder:
         """A network can have taken hours, and several commands give theirs the same name."""
         if _NETWORK in names and (path := self.path / _NETWORK).exists():
             # The ledgers of version 0.1.0 do not name the command.
-            makers = ledger[_NETWORK][2:] or ["train"] * ("training.json" in ledger)
+            makers = ledger[_NETWORK][2:] or (["train"] if "training.json" in ledger else [])
             if makers and makers[0] != _COMMAND.get():
                 raise InputError(
                     f"{path}: holds a network from `{makers[0]}`, which would be lost; "

@@ -16,13 +16,18 @@ from popcheck.rtl.generate.stream_map import STREAMS, stream_from
 
 
 def unversioned_design(network: Network, options: Hardware, folder: Path) -> Design:
-    """Today's plan if the top level declares just its links, and otherwise the ports alone."""
+    """Today's plan if the top level declares just its links, and otherwise the ports alone.
+
+    A netlist's folder does not describe even those, so it gets today's plan.
+    """
+    if not (folder / STREAMS).exists():
+        return plan(network, options)
     with suppress(InputError, OSError):
         planned, text = plan(network, options), (folder / f"{options.top}.sv").read_bytes()
         declared = re.findall(r"logic \[(\d+):0\] (\w+)_tdata;", text.decode("latin-1"))
         wanted = {(str(link.stream.bits - 1), link.name) for link in planned.links[1:]}
         if wanted == {each for each in declared if "_weights" not in each[1]}:
-            return Design(network, planned.options, planned.links, planned.instances)
+            return planned
     maps = read_settings(folder / STREAMS)
     try:
         streams = {port: stream_from(entry) for port, entry in maps.items()}

@@ -9,12 +9,16 @@ from popcheck.tb.checking.failure import Failure
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN = 200, 44, 220, 66  # of a box, and from one to the next
 _LETTERS = 25  # that fit in a box
+_ARROW = (
+    '<marker id="arrow" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto">'
+    '<path d="M0 0L7 3L0 6z" fill="#566"/></marker>'
+)
 
 
 def graph_svg(layers: Sequence[LayerRow], bottleneck: str | None, failure: Failure | None) -> str:
     """A bar gives each layer's cycles. The slowest layer is orange, and one that failed is red."""
     places, edges = _layout(layers)
-    parts = []
+    parts = [_ARROW]
     for (maker, reader), lane in edges:
         (x0, y0), (x1, y1) = (_corner(*places[name]) for name in (maker, reader))
         x0, x1, x, y0 = (
@@ -29,7 +33,10 @@ def graph_svg(layers: Sequence[LayerRow], bottleneck: str | None, failure: Failu
             if y1 - y0 == gap
             else f"{x0},{y0} {x},{y0 + gap} {x},{y1 - gap} {x1},{y1}"
         )
-        parts.append(f'<polyline class="edge" points="{points}" fill="none" stroke="#566"/>')
+        parts.append(
+            f'<polyline class="edge" points="{points}" fill="none" stroke="#566" '
+            'marker-end="url(#arrow)"/>'
+        )
     parts.append(_box(places[INPUT], INPUT, "", "#ccd2da"))
     slowest = max(row.cycles for row in layers)
     for row in layers:
@@ -50,18 +57,23 @@ def _layout(
     """Each box's lane and level, and the lane in which each edge passes the levels between."""
     places, taken = {INPUT: (0, 0)}, {(0, 0)}
 
-    def take(levels: range) -> int:
-        lane = 0
+    def take(lane: int, levels: range) -> int:
+        """The first free one, from `lane` on."""
         while any((lane, level) in taken for level in levels):
             lane += 1
         taken.update((lane, level) for level in levels)
         return lane
 
+    levels, edges = {INPUT: 0}, []
     for row in layers:
-        level = 1 + max(places[name][1] for name in row.inputs)
-        places[row.name] = take(range(level, level + 1)), level
-    pairs = [(name, row.name) for row in layers for name in row.inputs]
-    return places, [((a, b), take(range(places[a][1] + 1, places[b][1]))) for a, b in pairs]
+        levels[row.name] = 1 + max(levels[name] for name in row.inputs)
+    # A branch keeps its lane all the way down, so that the next branch goes beside it.
+    for row in layers:
+        level = levels[row.name]
+        lanes = [take(places[name][0], range(levels[name] + 1, level)) for name in row.inputs]
+        places[row.name] = take(min(lanes), range(level, level + 1)), level
+        edges += [((name, row.name), lane) for name, lane in zip(row.inputs, lanes, strict=True)]
+    return places, edges
 
 
 def _corner(lane: int, level: int) -> tuple[int, int]:

@@ -70,9 +70,7 @@ class Watchdog:
     def _too_shallow(self, path: list[str], join: Instance) -> Failure:
         buffers = (link for link in path if self._drivers[link].role == "buffer")
         link, fork = next(buffers, path[0]), self._drivers[path[-1]].name
-        return Failure(
-            "hang",
-            link,
-            expected=f"room for all that {fork} sends while {join.name} waits for its other input",
-            actual=f"a deadlock: link {link} is too shallow",
+        stuck = (
+            f"link {link} too shallow: it blocks {fork} while {join.name} waits for another branch"
         )
+        return Failure("hang", link, expected="room for more beats", actual=stuck)

@@ -124,13 +124,19 @@ def fill_run(
     return replace(run, sink_every=env.cycles * 5 // 4 // env.links[-1].stream.beats + 1)
 
 
-def layer_runs(envs: Sequence[Env], simulator: SimName, seed: int) -> list[Run]:
-    """For each layer that can be driven on its own. These always go in bursts."""
+def instance_runs(envs: Sequence[Env], simulator: SimName, seed: int) -> list[Run]:
+    """For each instance that can be driven on its own. These always go in bursts."""
     runs = []
     for number, env in enumerate(envs):
         if len(env.nodes) > 1 or (number == 0 and len(envs) > 1):
             continue
         name, out, span = env.links[-1].name, env.links[-1].stream, 2 * env.cycles + 8
+        if any(instance.role != "layer" for instance in env.instances):
+            # The network may seldom use the whole range of the values that pass through it.
+            frames = _random(env, int(np.clip(2**10 // env.cycles, 16, 64)), seed)
+            runs.append(Run(f"directed {name}", number, frames, source_stall=0.3, sink_stall=0.3))
+            runs.append(fill_run(f"full {name}", number, env, simulator, seed))
+            continue
         directed = Run(f"directed {name}", number, DirectedFrames(env, seed))
         shaken = Run(f"stalls and resets {name}", number, _random(env, 32, seed, 8), dry=True)
         shaken = replace(shaken, source_stall=0.5, sink_stall=0.6, burst=span)

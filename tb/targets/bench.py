@@ -1,7 +1,7 @@
 """Verify a bench's envs: choose the runs, perform them, and sum up."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Ints
 from popcheck.tb.checking.checks import STREAM_RULES
-from popcheck.tb.checking.coverage import BUFFERS, REFUSAL, Coverage, merged, totals
+from popcheck.tb.checking.coverage import REFUSAL, Coverage, merged, totals
 from popcheck.tb.checking.failure import Failure, first_wrong
 from popcheck.tb.options import Settings
 from popcheck.tb.sim.env import Env
@@ -18,7 +18,12 @@ from popcheck.tb.sim.jobs import Progress, keep_coverage, perform_all
 from popcheck.tb.sim.runs import Outcome
 from popcheck.tb.sim.simulator import CompileError, Simulator, Sources, build
 from popcheck.tb.stimulus.drivers import Run
-from popcheck.tb.stimulus.plan import data_runs, endurance_runs, fill_run, layer_runs, protocol_runs
+from popcheck.tb.stimulus.plan import (
+    data_runs,
+    endurance_runs,
+    instance_runs,
+    protocol_runs,
+)
 
 PORT_CHECKS = (
     "output_data",
@@ -35,16 +40,13 @@ _WAVE_CYCLES = 2000
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """Something to verify. Env 0 takes the data, and any others are its layers."""
+    """Something to verify. Env 0 takes the data, and any others are its instances."""
 
     envs: Sequence[Env]
     sources: Sources  # without the harness
     folder: Path  # where memory images are read from
     golden: tuple[Ints, Ints] | None = None  # inputs, and the outputs that a file claims for them
     rate_known: bool = True  # `envs[0].cycles` is a promise, not an estimate
-    # By name, each buffer as an env of its own, with its module's text. One is built only if
-    # it is too deep to fill through env 0.
-    buffers: Mapping[str, Callable[[], tuple[Env, str]]] = field(default_factory=dict)
 
 
 @dataclass
@@ -84,14 +86,13 @@ def verify_bench(
         if bench.golden:
             golden = data_runs(replace(manner, name="golden vectors"), top, bench.golden[0], work)
         runs = [*data, *golden, *protocol_runs(top, settings.mode, seed)]
-        runs += layer_runs(bench.envs, simulator.name, seed)
+        runs += instance_runs(bench.envs, simulator.name, seed)
         runs += endurance_runs(top, simulator.name, len(frames), sliced, seed)
         try:
-            played = _Played(bench, runs, simulator, settings, work / "all", progress)
-            deep = _deep_buffers(played)
+            played = _Played(bench, runs, simulator, settings, work / "runs", progress)
         except CompileError as error:
             return Result(compile_failure(error), mismatches=len(frames))
-        result, outcomes, count = _sum_up([played, *deep]), played.outcomes, len(data)
+        result, outcomes, count = _sum_up(played), played.outcomes, len(data)
         result.seconds = max(
             sum(outcomes[i].seconds for i in share if i < count) for share in played.shares
         )
@@ -102,8 +103,7 @@ def verify_bench(
         if bench.golden and not result.failure:
             result.failure = _against_file(_outputs(golden, outcomes[count:]), bench.golden[1])
         if settings.waves:
-            failed = [each for each in deep if each.failures]
-            result.waves = [*failed, played][0].waves(result.failure)
+            result.waves = played.waves(result.failure)
     return result
 
 
@@ -146,36 +146,14 @@ class _Played:
         return dump.read_bytes() if dump.exists() else None
 
 
-def _deep_buffers(played: _Played) -> list[_Played]:
-    """Drive the buffers directly that the top level's runs did not fill."""
-    bench, simulator, settings = played.bench, played.simulator, played.settings
-    if played.failures or not any(
-        bins.holes for (group, _), bins in played.coverage.items() if group in (BUFFERS, REFUSAL)
-    ):
-        return []
-    slices = {name: make() for name, make in bench.buffers.items()}
-    if not (envs := [env for env, _ in slices.values()]):
-        return []
-    texts = {f"{env.module}.sv": text for env, text in slices.values()}
-    sources = replace(bench.sources, files={**bench.sources.files, **texts})
-    runs = [
-        fill_run(f"full {name}", number, envs[number], simulator.name, settings.seed)
-        for number, name in enumerate(slices)
-    ]
-    bench = replace(bench, envs=envs, sources=sources)
-    return [_Played(bench, runs, simulator, settings, played.work / "buffers")]
-
-
 def compile_failure(error: CompileError) -> Failure:
     return Failure("compile", expected="RTL that compiles", actual=str(error))
 
 
-def _sum_up(builds: Sequence[_Played]) -> Result:
-    first = builds[0]
-    bench, top = first.bench, first.bench.envs[0]
-    pairs = [pair for each in builds for pair in zip(each.runs, each.outcomes, strict=True)]
-    named = [(run.name, outcome) for run, outcome in pairs]
-    failures = [failure for each in builds for failure in each.failures]
+def _sum_up(played: _Played) -> Result:
+    bench, top, coverage = played.bench, played.bench.envs[0], played.coverage
+    whole = list(zip(played.runs, played.outcomes, strict=True))
+    named, failures = [(run.name, outcome) for run, outcome in whole], list(played.failures)
     failures.sort(key=lambda failure: failure.check != "memory_image")
     timing, checks = dict(named)["full rate"], list(PORT_CHECKS)
     if bench.rate_known:
@@ -184,7 +162,6 @@ def _sum_up(builds: Sequence[_Played]) -> Result:
             failures.append(
                 Failure("cycles_per_frame", expected=top.cycles, actual=measured, run="full rate")
             )
-    coverage = merged(each.coverage for each in builds)
     # Where there are slices, the whole design is filled only as far as is cheap.
     excused = (REFUSAL, top.module) if len(bench.envs) > 1 else None
     holes = _holes(coverage)
@@ -195,14 +172,13 @@ def _sum_up(builds: Sequence[_Played]) -> Result:
         "link_data": len(top.links) > len(top.inputs) + 1,
         "popcount": top.probes,
         "accumulator": top.probes,
-        "unknown_value": first.simulator.name == "icarus",
+        "unknown_value": played.simulator.name == "icarus",
         "golden_vectors": bench.golden,
     }
     failure = first_wrong(failures, [link.name for link in top.links])
     result = Result(failure, (*checks, *filter(present.get, present)))
     result.latency, result.timing, result.runs = dict(named)["latency"].latency, timing, named
     result.coverage = totals(coverage)
-    whole = zip(first.runs, first.outcomes, strict=True)
     result.longest_run = max(outcome.frames for run, outcome in whole if not run.env)
     if len(bench.envs) == 1:
         result.unseen.append("only the pins were seen")

@@ -1,11 +1,13 @@
-"""The envs of a design: its top level, and each layer or buffer on its own."""
+"""The envs of a design: its top level, and each instance on its own."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import lcm
 
 from popcheck.model.layers.pool import Pool
 from popcheck.model.nodes import Node
 from popcheck.rtl.generate.design import Design, Instance, Link
+from popcheck.rtl.generate.streams import ceil_div
 from popcheck.rtl.units.base import input_ports
 from popcheck.tb.kinds.base import kind_of
 from popcheck.tb.sim.env import Env, LinkProbe, PeProbe, Shuffle, Weights
@@ -54,20 +56,19 @@ def top_env(
 
 
 def instance_env(
-    design: Design, top: Env, instance: Instance, weights: Mapping[str, Weights]
+    design: Design, top: Env, instance: Instance, link_out: str, weights: Mapping[str, Weights]
 ) -> Env:
-    """A layer or a buffer, as a slice of the top level. A frame is one row of each input."""
+    """A slice of the top level, up to one of the instance's outputs. A frame is one row."""
     watched = {link.name: link for link in top.links}
-    inputs, output = [watched[name] for name in instance.inputs], watched[instance.outputs[0]]
+    inputs, output = [watched[name] for name in instance.inputs], watched[link_out]
     ports, stream = input_ports(len(inputs)), output.stream
     if node := design.network.named.get(instance.name):
         cycles = max(instance.cycles // node.repeats, instance.weight_cycles)
         node = replace(node, inputs=tuple(ports), repeats=1)
-    else:  # one tap is the identity
-        cycles, node = (
-            stream.vector_beats,
-            Node(-1, Pool(1, stream.length, stream.dtype), (*ports,)),
-        )
+    else:  # it changes no value, like a pool of one tap
+        length = lcm(inputs[0].stream.length, stream.length)
+        cycles = ceil_div(instance.cycles * length, stream.size)
+        node = Node(-1, Pool(1, length, stream.dtype), tuple(ports))
     links = [
         LinkProbe(port, port, replace(link.stream, size=length), link.bits, port)
         for port, link, (length, _) in zip(ports, inputs, node.layer.operands, strict=True)
@@ -78,7 +79,7 @@ def instance_env(
     if port := weights.get(instance.name):
         feeds, shuffle = [port], Shuffle.of(port, probes[0].layer, probes[0].fold)
     return Env(
-        f"popcheck_tb_{instance.name}",
+        f"popcheck_tb_{link_out}",
         (node,),
         tuple(links),
         cycles,
@@ -86,5 +87,5 @@ def instance_env(
         tuple(probes),
         tuple(feeds),
         shuffle=shuffle,
-        instances=(replace(instance, inputs=tuple(ports)),),
+        instances=(replace(instance, inputs=tuple(ports), outputs=(link_out,)),),
     )

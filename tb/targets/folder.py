@@ -21,6 +21,8 @@ from popcheck.tb.targets.netlist import netlist_bench
 from popcheck.tb.targets.rtl import refuse_hazards, verify_rtl
 from popcheck.tb.targets.shipped import as_each_tool_reads
 
+_MASKED = "the output's padding was not compared, which a new build would allow"
+
 
 def verify_folder(
     design: Design,
@@ -37,20 +39,17 @@ def verify_folder(
         verify_bench, frames=frames, simulator=simulator, settings=settings, progress=progress
     )
     try:
-        weights, files = (
-            folder_files.streamed_weights(design, folder),
-            folder_files.listed_files(folder),
-        )
+        weights = folder_files.streamed_weights(design, folder)
+        files = folder_files.listed_files(folder)
         golden, stray_padding = folder_files.golden_vectors(design, folder)
         probed = not manifest.netlist and not design.opaque
         top = top_env(design, weights, manifest.zero_padding, probed)
+        texts = [] if manifest.netlist else as_each_tool_reads(files, design.options.top)
         with folder_files.whole_images(folder) as images:
             bench = Bench([top], Sources(HARNESS, {}), images, golden, rate_known=not design.opaque)
             if manifest.netlist:
                 result = run(netlist_bench(bench, files))
-            for shipped in (
-                [] if manifest.netlist else as_each_tool_reads(files, design.options.top)
-            ):
+            for shipped in texts:
                 if not fresh:
                     refuse_hazards(shipped)
                 result = verify_rtl(design, bench, weights, shipped, simulator, settings, run)
@@ -64,14 +63,10 @@ def verify_folder(
         if manifest.zero_padding:
             result.failure = result.failure or stray_padding
         elif design.m.port_bits > design.m.bits or not design.m.dense:
-            result.unseen.append(
-                "the output's padding was not compared, which a new build would allow"
-            )
-        if (folder / STREAMS).exists():
+            result.unseen.append(_MASKED)
+        if (stream_map := folder / STREAMS).exists():
             result.checks += ("stream_map",)
-            result.failure = result.failure or folder_files.check_stream_map(
-                design, folder / STREAMS
-            )
+            result.failure = result.failure or folder_files.check_stream_map(design, stream_map)
     if result.failure:
         result.failure = _located(result.failure, design)
         result.hint = ANOTHERS if manifest.is_anothers(design.network) else result.hint

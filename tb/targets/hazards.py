@@ -14,6 +14,7 @@ from popcheck.tb.targets.shipped import Shipped
 
 _Symbol, _Statement, _Expression = ast.SymbolKind, ast.StatementKind, ast.ExpressionKind
 _ONLY_SIMULATED = ("$value$plusargs", "$test$plusargs", "$isunknown", "$random", "$urandom")
+_SIGNALS = (_Symbol.Net, _Symbol.Variable)
 _FLOATING = re.compile(r"'s?[bodh]?\s*[\da-fx_]*z", re.IGNORECASE)
 
 
@@ -31,6 +32,7 @@ class _Use:
     users: set[int] = field(default_factory=set)
     blocking: set[int] = field(default_factory=set)  # the processes that assign it with `=`
     clocked: Any = None  # the place of such an assignment after a clock edge
+    indexed: bool = False  # whether a variable chooses which part of it is assigned
 
     @property
     def is_scratch(self) -> bool:
@@ -50,7 +52,7 @@ def hazards(shipped: Shipped, known: set[str]) -> Iterator[Hazard]:
             yield from _note_uses(shipped, member, number, uses)
         for use in (use for use in uses.values() if not use.is_scratch):
             name = use.symbol.name
-            if rivals := _rival_drivers(manager, use.symbol):
+            if rivals := _rival_drivers(manager, use):
                 places = " and ".join(shipped.place(each.sourceRange.start) for each in rivals)
                 yield Hazard(f"{places} both drive {name}; leave it to one", certain=True)
             elif use.clocked:
@@ -96,6 +98,11 @@ def _note_uses(shipped: Shipped, member: Any, number: int, uses: dict[str, _Use]
     def assignment(node: Any) -> None:
         if not node.isNonBlocking and (symbol := node.left.getSymbolReference()):
             assigned.append((use_of(symbol), node.sourceRange.start))
+        for select in _found(node.left, _Expression.ElementSelect, _Expression.RangeSelect):
+            where = select.selector if select.kind == _Expression.ElementSelect else select.left
+            names = (each.symbol.kind for each in _found(where, _Expression.NamedValue))
+            if (symbol := select.getSymbolReference()) and any(kind in _SIGNALS for kind in names):
+                use_of(symbol).indexed = True
         if node.right.syntax and _FLOATING.search(str(node.right.syntax)):
             refuse(node, "z")
 
@@ -123,11 +130,17 @@ def _note_uses(shipped: Shipped, member: Any, number: int, uses: dict[str, _Use]
     return found
 
 
-def _rival_drivers(manager: Any, symbol: Any) -> tuple[Any, Any] | None:
+def _found(node: Any, *kinds: Any) -> list[Any]:
+    found: list[Any] = []
+    node.visit(lookup_table=dict.fromkeys(kinds, found.append))
+    return found
+
+
+def _rival_drivers(manager: Any, use: _Use) -> tuple[Any, Any] | None:
     """Two that are sure to drive the same bit. A memory may well have two ports that write it."""
-    if symbol.kind not in (_Symbol.Net, _Symbol.Variable):
+    if use.symbol.kind not in _SIGNALS:
         return None
-    drivers = list(filter(_is_fixed, manager.getDrivers(symbol)))
+    drivers = [each for each in manager.getDrivers(use.symbol) if _is_exact(each, use)]
     drivers.sort(key=lambda each: each.bounds)
     reach: Any = None  # the driver that reaches furthest so far
     for each in drivers:
@@ -140,7 +153,9 @@ def _rival_drivers(manager: Any, symbol: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _is_fixed(driver: Any) -> bool:
-    """Whether it is more than a first value, and names its bits by constants."""
-    lasting = driver.kind.name == "Continuous" or driver.source.name.startswith("Always")
-    return lasting and driver.path.lsp is driver.path.fullExpr
+def _is_exact(driver: Any, use: _Use) -> bool:
+    """Whether it is more than a first value, and its bits are known, as in an unrolled loop."""
+    if driver.kind.name == "Continuous":
+        return True
+    known = not use.indexed or driver.overrideRange is not None
+    return known and driver.source.name.startswith("Always")

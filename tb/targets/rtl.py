@@ -1,4 +1,4 @@
-"""A built folder's RTL: the top level, a slice of it for each layer, and its trees."""
+"""A built folder's RTL: the top level, a slice of it for each instance, and its trees."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -82,12 +82,12 @@ def _with_sources(
     top = replace(bench.envs[0], effort=check.effort(), spare_outputs=spare, timed=timed)
     slicer = Slicer(design, shipped, spare)
 
-    def cut(instance: Instance) -> tuple[Env, str]:
-        env = instance_env(design, top, instance, weights)
+    def cut(instance: Instance, output: str) -> tuple[Env, str]:
+        env = instance_env(design, top, instance, output, weights)
         env = replace(env, effort=check.effort(instance.name), timed=timed)
-        return env, slicer.text(env, instance)
+        return env, slicer.text(env, instance, output)
 
-    slices = [] if design.opaque else list(map(cut, design.layers.values()))
+    slices = [cut(each, output) for each in top.instances for output in each.outputs]
     files = {"vendor_luts.sv": VENDOR_LUTS.read_text()} if design.options.primitives else {}
     files["design.sv"] = text.replace(*_WIRING_FOR_ICARUS) if simulator.name == "icarus" else text
     files["popcheck_tb_slices.sv"] = "".join(text for _, text in slices)
@@ -95,7 +95,6 @@ def _with_sources(
         bench,
         envs=[top, *(env for env, _ in slices)],
         sources=Sources(HARNESS, files, flags=_FLAGS, optimise=not check.effort()),
-        buffers={each.name: partial(cut, each) for each in top.instances if each.role == "buffer"},
     )
 
 

@@ -47,9 +47,11 @@ class Slicer:
                     member = member.parent
                 self._statements.append(_Statement(member, drives, reads))
 
-    def text(self, env: Env, instance: Instance) -> str:
-        """The module `env.module`, from the instance's links in to its link out."""
-        output = instance.outputs[0]
+    def text(self, env: Env, instance: Instance, output: str) -> str:
+        """The module `env.module`, from the instance's links in to its link `output`.
+
+        Any other output is always ready.
+        """
         names = [*instance.inputs, "m_axis" if output == self._design.links[-1].name else output]
         links = {link.port: (name, link.bits) for link, name in zip(env.links, names, strict=True)}
         links |= {port.port: (port.port, port.bits) for port in env.weights}
@@ -67,6 +69,9 @@ class Slicer:
             left, right = (f"top.{wire}", port) if way == "input" else (port, f"top.{wire}")
             body.append(f"  assign {left} = {right};")
         driven = {wire for wire, (way, _) in inner.items() if way == "input"}
+        others = [f"{link}_tready" for link in instance.outputs if link != output]
+        body += [f"  assign top.{wire} = 1'b1;" for wire in others]
+        driven.update(others)
         seen = {wire for wire, (way, _) in ours.items() if way == "output"}
         name = f"{env.module}_top"
         body.append(syntax.instance(name, "top", {}, pins))

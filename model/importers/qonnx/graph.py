@@ -161,7 +161,10 @@ class _Constants:
         if proto.op_type not in JOINS:
             raise InputError("joins two tensors of data; only Add, Sub and Concat can")
         if constant := [name for name in proto.input if name not in shapes]:
-            raise InputError(f"joins the constant {constant[0]!r} to the data; make it a bias")
+            raise InputError(
+                f"joins the constant {constant[0]!r} to the data; "
+                "remove it, and fold its effect into the next bias"
+            )
         given = [shapes[name] for name in proto.input]
         if proto.op_type != "Concat" and len(set(given)) > 1:
             raise InputError(f"broadcasts {given[0]} with {given[1]}; give both the same shape")

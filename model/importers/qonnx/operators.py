@@ -52,6 +52,8 @@ def elementwise(node: OnnxNode, spread: Spread) -> list[Step]:
         return [negate]
     if node.op == "Relu":
         return [Step("max", single(0))]
+    if node.op == "Round":
+        return [Step("half_even")]
     if node.op == "Clip":
         low = node.constant(1, node.attribute("min", -np.inf))
         high = node.constant(2, node.attribute("max", np.inf))
@@ -151,7 +153,10 @@ def fit(steps: Sequence[Step], period: int) -> list[Step] | None:
 
 def fitted(steps: Sequence[Step], period: int) -> list[Step]:
     if (found := fit(steps, period)) is None:
-        raise InputError("its input is scaled differently from pixel to pixel; scale by channel")
+        raise InputError(
+            "its input is scaled differently from pixel to pixel; scale by channel, or put a "
+            "quantizer right before it"
+        )
     return found
 
 

@@ -356,7 +356,8 @@ def test_an_assertion_a_debug_port_and_a_loose_width_are_harmless(built):
     folder = built()
     folder.edit(TOP, "8'(layer1_tdata)", "layer1_tdata")
     folder.edit(TOP, "m_axis_tlast\n);", "m_axis_tlast,\noutput logic [7:0] ones\n);")
-    scratch = "int i; always @(posedge clk) for (i = 0; i < 8; i++) ones[i] <= m_axis_tdata[i];"
+    half = "always @(posedge clk) for (i = {0}; i < {0} + 4; i++) ones[i] <= m_axis_tdata[i];"
+    scratch = f"int i; {half.format(0)} {half.format(4)}"
     held = "m_axis_tvalid && !m_axis_tready |=> m_axis_tvalid"
     rule = f"assert property (@(posedge clk) disable iff (!rst_n) {held});"
     folder.edit(

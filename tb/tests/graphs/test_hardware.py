@@ -8,6 +8,9 @@ import onnx
 import pytest
 
 import popcheck
+from popcheck import Network
+from popcheck.model.datatypes import BINARY, BIPOLAR
+from popcheck.model.layers import Concat, MatVec
 from popcheck.scripts.reports.text import text, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -114,3 +117,20 @@ def test_a_graph_is_synthesised_and_split_between_its_blocks(net, tmp_path):
     assert chunks and len(chunks.chunks) == 2
     with pytest.raises(popcheck.InputError, match=r"the block from layer1 \(MatMul_\d+\) to"):
         popcheck.split(path, luts=whole.luts // 3, target="ice40", route=False, out=tmp_path / "s")
+
+
+@pytest.mark.parametrize("link", ["layer0_fork1", pytest.param("layer1_width", marks=slow)])
+def test_rare_values_go_through_each_fork_and_converter(sim, tmp_path, link):
+    """The link loses the top bit of a sum, which only one input in 2 ** 32 sets."""
+    sums = MatVec(np.ones((4, 32)), BIPOLAR, BIPOLAR)
+    copy = MatVec(np.eye(4), BINARY, sums.out_type)
+    layers = sums, copy, Concat((4, 4), (copy.out_type, sums.out_type))
+    network = Network(layers, reads=(("input",), ("layer0",), ("layer1", "layer0")))
+    popcheck.build(network, out=tmp_path, folding={"MVAU_0": {"SIMD": 8}, "MVAU_1": {"SIMD": 2}})
+    top = (tmp_path / "popcheck_top.sv").read_text()
+    lost = re.sub(rf"(m_axis_tdata\([^)]*){link}_tdata", r"\1whole", top)
+    declared = re.search(rf"logic \[(\d+):0\] {link}_tdata;", top)
+    cut = f"{declared[0]} logic [{declared[1]}:0] whole; assign {link}_tdata = whole & ~(1 << 5);"
+    (tmp_path / "popcheck_top.sv").write_text(lost.replace(declared[0], cut))
+    report = popcheck.verify(network, rtl=tmp_path, sim=sim, limit=1)
+    assert f"directed {link}" in [run["name"] for run in report.runs if run["failure"]]

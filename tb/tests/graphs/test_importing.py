@@ -1,5 +1,6 @@
 """Forks, `Add`, `Sub` and `Concat` are imported exactly, or refused with the cause."""
 
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -121,22 +122,25 @@ def test_a_sums_rounding_is_a_tie_and_a_wrong_factor_is_not(net):
     ).mismatches
 
 
-def test_a_brevitas_residual_block_agrees_with_the_module_and_its_export():
+@pytest.mark.parametrize("join", [operator.add, operator.sub])
+def test_a_brevitas_residual_block_agrees_with_the_module_and_its_export(join):
     import torch
     from brevitas import nn as qnn
 
     class Block(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.entry, self.shared = (qnn.QuantIdentity(bit_width=4) for _ in range(2))
+            self.entry, self.shared = (
+                qnn.QuantIdentity(bit_width=4, return_quant_tensor=True) for _ in range(2)
+            )
             self.conv, self.norm = qnn.QuantConv2d(2, 2, 3, padding=1), torch.nn.BatchNorm2d(2)
             self.relu, self.other = (qnn.QuantReLU(bit_width=3) for _ in range(2))
             self.last = qnn.QuantLinear(64, 5)
 
         def forward(self, x):
             x = self.entry(x)
-            y = self.shared(self.norm(self.conv(x))) + self.shared(x)
-            return self.last(self.other(torch.cat([self.relu(y), x], 1)).flatten(1))
+            y = join(self.shared(self.norm(self.conv(x))), self.shared(x))
+            return self.last(self.other(torch.cat([self.relu(y), x.value], 1)).flatten(1))
 
     torch.manual_seed(0)
     x, module = torch.randn(200, 2, 4, 4), Block()

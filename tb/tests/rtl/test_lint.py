@@ -9,7 +9,11 @@ from popcheck.model.io.files import OutFolder
 from popcheck.rtl.generate.folder import HANDWRITTEN, folder_files, handwritten
 from popcheck.rtl.generate.planner import plan
 from popcheck.scripts import tools
+from popcheck.scripts.regression.corners import CORNERS, corner
 from popcheck.tb.stimulus.random_networks import random_network
+from popcheck.tb.targets.folder_files import listed_files
+from popcheck.tb.targets.hazards import hazards
+from popcheck.tb.targets.shipped import Shipped
 
 
 def lint(folder, top, *arguments):
@@ -52,3 +56,11 @@ def test_a_generated_design_is_clean(tmp_path, seed):
 )
 def test_a_bad_parameter_is_refused(module, parameter):
     assert f"{module}: " in lint(HANDWRITTEN, module, f"-G{parameter}", *handwritten({module}))
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_our_own_rtl_has_one_meaning(tmp_path, name):
+    """`verify` takes that on trust wherever the text is unedited."""
+    OutFolder(tmp_path).write(folder_files(plan(*corner(name, 0)), name))
+    shipped = Shipped(listed_files(tmp_path), "popcheck_top")
+    assert [*shipped.errors(), *hazards(shipped, known=set())] == []

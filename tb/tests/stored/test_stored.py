@@ -67,6 +67,13 @@ def test_a_folder_verifies_on_its_pins_whatever_the_planner_does(tmp_path, sim, 
     assert popcheck.verify(*given, rtl=folder, sim=sim).first_failure.check == "output_data"
 
 
+def test_a_folder_without_a_stream_map_opens_as_a_netlists_must(tmp_path):
+    whole = popcheck.open_build(STORED / "tables.npz", folder := folder_of("tables", tmp_path))
+    for name in ("streams.json", "popcheck_top.sv"):
+        (folder / name).unlink()
+    assert popcheck.open_build(STORED / "tables.npz", folder).design.s == whole.design.s
+
+
 def test_a_new_folder_needs_no_planner(tmp_path, sim, monkeypatch):
     popcheck.build(STORED / "convolutional.npz", out=tmp_path, target_cycles=64)
     assert json.loads((tmp_path / "design.json").read_text())["version"] == 1
