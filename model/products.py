@@ -12,6 +12,12 @@ def exact_float(sums: DataType) -> type[np.floating]:
     return np.float32 if sums.bits < _FLOAT32_BITS else np.float64
 
 
+def product_type(w: DataType, x: DataType, columns: int) -> DataType:
+    """Holds every dot product of that many weights and inputs, and every partial sum."""
+    products = [0, w.lo * x.lo, w.lo * x.hi, w.hi * x.lo, w.hi * x.hi]
+    return DataType(min(products) * columns, max(products) * columns)
+
+
 class Product:
     """`x @ weights.T + offset`, where that and every partial sum is no wider than `sums`.
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
-from popcheck.model.errors import InputError, at_most
+from popcheck.model.errors import InputError
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.layers.threshold import Threshold
+from popcheck.model.nodes import batches
 
 # Takes integers, any number of rows x channels, and gives the output values in the same shape.
 Activation = Callable[[Ints], Array]
+_BRACKET_BITS = 4
 
 
 def find_thresholds(
@@ -24,18 +25,27 @@ def find_thresholds(
     Each step is found by bisection on the activation itself, so ties, rounding, and negative or
     zero scales come out as the source has them.
     """
-    at_most(out_type.steps, 2**limits.THRESHOLD_BITS - 1, "thresholds", "use at most 8 bits")
     ends = activation(np.repeat([[in_type.lo], [in_type.hi]], channels, axis=1))
     out_type.check(ends, "activations")
     descending = ends[0] > ends[1]
-    levels = out_type.lo + out_type.step * np.arange(1, out_type.steps + 1)[:, None]
-    low = np.full((out_type.steps, channels), in_type.lo)
-    high = np.full_like(low, in_type.hi + 1)
-    while np.any(low < high):
-        middle = np.minimum((low + high) // 2, in_type.hi)
-        past = (activation(middle) >= levels) != descending
-        low, high = np.where(past, low, middle + 1), np.where(past, middle, high)
-    return Threshold(low.T, in_type, out_type, descending, origin)
+    # Row n is the input from which on the output has left n levels behind.
+    found = np.full((out_type.steps + 2, channels), in_type.hi + 1)
+    found[0] = in_type.lo
+    # Every other step lies between two that are known, so most need few halvings.
+    for gap in reversed(1 << np.arange(0, out_type.steps.bit_length(), _BRACKET_BITS)):
+        rows, wider = np.arange(gap, out_type.steps + 1, gap), gap << _BRACKET_BITS
+        for batch in batches(rows[rows % wider > 0], channels):
+            before, counts = batch - batch % wider, batch[:, None]
+            low, high = found[before], found[np.minimum(before + wider, out_type.steps + 1)]
+            levels = np.where(descending, out_type.steps + 1 - counts, counts)
+            levels = out_type.lo + out_type.step * levels
+            while np.any(open_ := low < high):
+                middle = np.minimum((low + high) // 2, in_type.hi)
+                past = (activation(middle) >= levels) != descending
+                low = np.where(open_ & ~past, middle + 1, low)
+                high = np.where(open_ & past, middle, high)
+            found[batch] = low
+    return Threshold(found[1:-1].T, in_type, out_type, descending, origin)
 
 
 def fuse(layer: MatVec, activation: Activation, out_type: DataType) -> MatVec:

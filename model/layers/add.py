@@ -9,7 +9,7 @@ from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.layers.base import Layer, keep
 
-FACTOR_TYPE = DataType.of(17, signed=True)
+FACTOR_TYPE = DataType.of(25, signed=True)
 
 
 @dataclass(frozen=True, eq=False)

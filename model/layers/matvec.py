@@ -10,7 +10,7 @@ from popcheck.model.datatypes import BIPOLAR, DataType, Ints
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers.base import UnaryLayer, keep
 from popcheck.model.layers.threshold import Threshold
-from popcheck.model.products import Product
+from popcheck.model.products import Product, product_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,9 @@ class MatVec(UnaryLayer):
         at_most(np.size(self.weights), limits.LAYER_WEIGHTS, "weights", "split the layer")
         keep(self, "weights", self.weight_type.check(self.weights, "weights"), (None, None))
         sums, threshold = self.sum_type, self.threshold
+        if threshold:
+            most = 2**limits.THRESHOLD_BITS - 1
+            at_most(threshold.out_type.steps, most, "thresholds", "give them a layer of their own")
         if threshold and (threshold.in_len, threshold.in_type) != (self.out_len, sums):
             raise InputError(
                 f"{self.out_len} sums of {sums!r} do not fit thresholds for "
@@ -57,9 +60,7 @@ class MatVec(UnaryLayer):
         """Holds every sum and partial sum that any weights of `weight_type` could give."""
         if self.xnor:
             return DataType(0, self.in_len)
-        w, x = self.weight_type, self.in_type
-        products = [0, w.lo * x.lo, w.lo * x.hi, w.hi * x.lo, w.hi * x.hi]
-        return DataType(min(products) * self.in_len, max(products) * self.in_len)
+        return product_type(self.weight_type, self.in_type, self.in_len)
 
     @property
     def out_type(self) -> DataType:

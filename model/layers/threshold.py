@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from popcheck.model import limits
 from popcheck.model.datatypes import Bools, DataType, Ints
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.layers.base import UnaryLayer, keep, per_channel
+
+MOST_COMPARATORS = 15  # more steps than these are not worth comparing with one by one
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Threshold(UnaryLayer):
     origin: str = ""
 
     def __post_init__(self) -> None:
-        at_most(self.out_type.steps, 2**limits.THRESHOLD_BITS - 1, "thresholds", "use fewer bits")
+        at_most(self.out_type.steps, 2**limits.ACTIVATION_BITS - 1, "thresholds", "use fewer bits")
         if self.in_type.bipolar:
             raise InputError("thresholds cannot take a bipolar input; use BINARY")
         keep(self, "values", np.asarray(self.values), (None, self.out_type.steps))
@@ -53,6 +56,10 @@ class Threshold(UnaryLayer):
     def out_len(self) -> int:
         return len(self.values)
 
+    @property
+    def _counter(self) -> np.dtype[Any]:
+        return DataType(0, self.out_type.hi - self.out_type.lo).storage
+
     @cached_property
     def _counts(self) -> Ints | None:
         """Per channel, the count from just under the first value on. None if too many to list."""
@@ -60,12 +67,12 @@ class Threshold(UnaryLayer):
         if (width := int(above.max()) + 1) * self.in_len > 2**22:
             return None
         runs = np.diff(above, prepend=0, append=width).ravel()
-        counts = np.tile(np.arange(above.shape[1] + 1, dtype=np.int16), self.in_len)
+        counts = np.tile(np.arange(above.shape[1] + 1, dtype=self._counter), self.in_len)
         return counts.repeat(runs).reshape(self.in_len, width)
 
     def __call__(self, x: Ints) -> Ints:
         out = self.out_type
-        count = np.zeros(x.shape, np.int8 if out.steps < 64 else np.int16)
+        count = np.zeros(x.shape, self._counter)
         if out.steps < 16:
             for step in np.ascontiguousarray(self.values.T):
                 count += x >= step

@@ -30,6 +30,15 @@ class Memory:
         return line, bit
 
 
+def by_channel(file: str, holds: str, channels: int, bits: Callable[[], Array], pe: int) -> Memory:
+    """A line has the bits of `pe` channels side by side."""
+
+    def arrange(rows: Array) -> Array:
+        return in_lines(rows.reshape(1, -1), pe * rows.shape[1])
+
+    return Memory(file, holds, np.arange(channels), bits, arrange)
+
+
 def in_lines(rows: Array, width: int) -> Array:
     """Cut each row into lines of `width`. A row starts on a new line."""
     spare = -rows.shape[1] % width

@@ -62,15 +62,21 @@ def mvtu_parameters(layer: MatVec, fold: Fold) -> dict[str, Value]:
     """For raw sums, and without the memories' files."""
     parameters: dict[str, Value] = {"ROWS": layer.out_len, "COLUMNS": layer.in_len}
     parameters |= {"PE": fold.pe, "SIMD": fold.simd}
-    for side, dtype in (("IN", layer.in_type), ("WEIGHT", layer.weight_type)):
-        parameters[f"{side}_W"] = dtype.bits
-        parameters |= {f"{side}_SIGNED": dtype.signed, f"{side}_BIPOLAR": dtype.bipolar}
+    parameters |= operand_parameters(layer.in_type, layer.weight_type)
     parameters |= {"DOT_W": dot_type(layer, fold).bits, "ACC_W": layer.sum_type.bits}
     parameters |= {"ACC_SIGNED": layer.sum_type.signed, "STEPS": 0, "OUT_W": layer.out_type.bits}
     # Weights fold into the tree if they are few enough, and the PEs enough to pay for it.
     few = fold.sf(layer.in_len) * fold.nf(layer.out_len) <= 16
     share = layer.xnor and not fold.streamed and few and fold.simd >= 9 and fold.pe >= 4
     return parameters | {"PIPELINE": fold.pipeline, "SHARE": share, "STREAMED": fold.streamed}
+
+
+def operand_parameters(inputs: DataType, weights: DataType) -> dict[str, Value]:
+    parameters: dict[str, Value] = {}
+    for side, dtype in (("IN", inputs), ("WEIGHT", weights)):
+        parameters[f"{side}_W"] = dtype.bits
+        parameters |= {f"{side}_SIGNED": dtype.signed, f"{side}_BIPOLAR": dtype.bipolar}
+    return parameters
 
 
 def dot_type(layer: MatVec, fold: Fold) -> DataType:

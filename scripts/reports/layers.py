@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from popcheck.model.layers.grouped import Grouped
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.nodes import Node
 from popcheck.rtl.generate.design import Design
@@ -46,7 +47,7 @@ def _row(design: Design, node: Node) -> LayerRow:
     layer, fold = node.layer, design.options.folds.get(node.index)
     lengths, types = (", ".join(map(str, each)) for each in zip(*layer.operands, strict=True))
     repeats = f" ({node.repeats}x)" if node.repeats > 1 else ""
-    weights = f" x {layer.weight_type}" if isinstance(layer, MatVec) else ""
+    weights = f" x {layer.weight_type}" if isinstance(layer, MatVec | Grouped) else ""
     return LayerRow(
         node.name,
         unit_kind(node).title,

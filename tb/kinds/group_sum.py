@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, Bools, Ints
+from popcheck.model.datatypes import BINARY, Bools, DataType, Ints
 from popcheck.model.layers.group_sum import GroupSum
 from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.units.base import Place
@@ -25,11 +25,8 @@ class GroupSumKind(Kind[GroupSum]):
         hit[COUNTS][:] |= (self.layer(x)[:, None] == extremes).any(axis=0)
 
     def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
-        layer, kind = self.layer, self.layer.in_type
-        counts = np.linspace(0, layer.size, min(layer.size + 1, _MOST_COUNTS)).round()
-        high = np.tile(np.arange(layer.size) < counts[:, None, None], (1, layer.groups, 1))
-        rows = rng.permuted(high, axis=2).reshape(len(counts), -1)
-        yield np.where(rows, kind.hi, kind.lo).astype(kind.storage)
+        layer = self.layer
+        yield ramp(layer.in_type, layer.groups, layer.size, rng).reshape(-1, layer.in_len)
 
     @classmethod
     def example(cls, draft: Draft) -> None:
@@ -52,3 +49,10 @@ class GroupSumKind(Kind[GroupSum]):
     @classmethod
     def proofs(cls) -> dict[str, Proof]:
         return {"group_sum": Proof(unit_of(GroupSum(2, 3, BINARY), Place(6)))}
+
+
+def ramp(kind: DataType, groups: int, size: int, rng: Rng) -> Ints:
+    """Rows x groups x size, in which ever more values are at the greatest instead of the least."""
+    counts = np.linspace(0, size, min(size + 1, _MOST_COUNTS)).round()
+    high = np.tile(np.arange(size) < counts[:, None, None], (1, groups, 1))
+    return np.where(rng.permuted(high, axis=2), kind.hi, kind.lo).astype(kind.storage)

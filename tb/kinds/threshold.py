@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from popcheck.model.datatypes import BINARY, Array, Bools, DataType, Ints
-from popcheck.model.layers.threshold import Threshold
+from popcheck.model.layers.threshold import MOST_COMPARATORS, Threshold
 from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
@@ -15,6 +15,7 @@ from popcheck.tb.stimulus.draft import NARROW_TYPES, Draft
 from popcheck.tb.stimulus.frames import near_powers_of_two
 
 BELOW, ON, ABOVE = "just below a threshold", "on a threshold", "above a threshold"
+UINT6, INT6 = DataType.of(6), DataType.of(6, signed=True)
 
 
 class ThresholdKind(Kind[Threshold]):
@@ -34,16 +35,26 @@ class ThresholdKind(Kind[Threshold]):
         layer, kind = self.layer, self.layer.in_type
         sides = np.concatenate([self._below.T, np.minimum(layer.values.T, kind.hi, dtype=np.int64)])
         yield sides.astype(kind.storage)
-        powers = near_powers_of_two(kind.lo, kind.hi).astype(kind.storage)
-        yield np.repeat(powers[:, None], layer.in_len, axis=1)
+        yield powers_of_two(kind, layer.in_len)
+
+    def directed_rows(self) -> int:
+        return 2 * self.layer.out_type.steps
 
     def flip(self, memory: Memory, index: tuple[int, ...]) -> tuple[str, bool]:
-        return flip_threshold(self.layer, *index, sums=None)
+        if len(index) == 2:
+            return flip_threshold(self.layer, *index, sums=None)
+        # In a search, a threshold decides only the inputs that its neighbours above send to it.
+        layer, kind, (channel, at, bit) = self.layer, self.layer.in_type, index
+        half = 2 ** layer.out_type.steps.bit_length() // (2 * memory.bits().shape[1])
+        values = [kind.lo, *layer.values[channel].tolist(), kind.hi + 1]
+        low, old, high = (values[min((2 * at + n) * half, len(values) - 1)] for n in range(3))
+        new = flipped(old, bit, layer.value_type)
+        return f"channel {channel}: {old} => {new}", new > old < high or new < old > low
 
     @classmethod
     def example(cls, draft: Draft) -> None:
         if not (tip := draft.tip).dtype.bipolar:
-            out = draft.pick(NARROW_TYPES)
+            out = draft.pick([*NARROW_TYPES, DataType.of(5), DataType(-9, 9), DataType.of(8, True)])
             values = draft.rng.choice(tip.rows, out.steps).T
             draft.add(Threshold(values, tip.dtype, out, draft.rng.random(tip.channels) < 0.1))
 
@@ -51,12 +62,18 @@ class ThresholdKind(Kind[Threshold]):
     def corners(cls) -> Corners:
         return {
             "signedsteps": lambda rng: at_rate(3, steps(rng, 5, INT3, INT2, True)),
+            "search_signed": lambda rng: at_rate(3, steps(rng, 5, INT6, DataType(-9, 9), True)),
+            "search_unsigned": lambda rng: at_rate(1, steps(rng, 2, UINT6, DataType.of(5), False)),
         }
 
     @classmethod
     def proofs(cls) -> dict[str, Proof]:
         layer = Threshold(np.array([[0], [1], [-1]]), INT2, BINARY, np.array([False, True, False]))
-        return {"threshold": Proof(unit_of(layer, Place(2)))}
+        wide = steps(np.random.default_rng(0), 2, BINARY, DataType(0, 16), True)
+        return {
+            "threshold": Proof(unit_of(layer, Place(2))),
+            "search": Proof(unit_of(wide, Place(1))),
+        }
 
 
 def steps(rng: Rng, channels: int, given: DataType, out: DataType, falling: bool) -> Threshold:
@@ -67,9 +84,24 @@ def steps(rng: Rng, channels: int, given: DataType, out: DataType, falling: bool
 def see_thresholds(hit: Hits, layer: Threshold, below: Array, x: Ints) -> None:
     """`below` holds the nearest value under each threshold that can occur."""
     hit[ABOVE][:] |= x.max(axis=0)[:, None] > layer.values
-    for group, wanted in ((BELOW, below), (ON, layer.values)):
-        for step in np.flatnonzero(~hit[group].all(axis=0)):
-            hit[group][:, step] |= (x == wanted[:, step]).any(axis=0)
+    met(hit[BELOW], below, x)
+    met(hit[ON], layer.values, x)
+
+
+def met(hit: Bools, wanted: Array, x: Ints) -> None:
+    """Mark those of each channel's `wanted` values that some row of `x` has."""
+    if wanted.shape[1] > max(len(wanted), MOST_COMPARATORS):
+        for channel in np.flatnonzero(~hit.all(axis=1)):
+            hit[channel] |= np.isin(wanted[channel], x[:, channel])
+        return
+    for step in np.flatnonzero(~hit.all(axis=0)):
+        hit[:, step] |= (x == wanted[:, step]).any(axis=0)
+
+
+def powers_of_two(kind: DataType, channels: int) -> Ints:
+    """A row for each value near one, and for the type's ends."""
+    powers = near_powers_of_two(kind.lo, kind.hi).astype(kind.storage)
+    return np.repeat(powers[:, None], channels, axis=1)
 
 
 def flip_threshold(

@@ -5,8 +5,10 @@ from math import prod
 import numpy as np
 
 from popcheck.model.datatypes import BINARY, BIPOLAR
+from popcheck.model.layers.grouped import Grouped
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.layers.pool import Pool
+from popcheck.model.layers.sum_pool import SumPool
 from popcheck.model.layers.window import Window
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
@@ -40,7 +42,7 @@ class WindowKind(MovingKind[Window]):
         padding = (top, left, bottom, right)
         window = Window(tip.shape, (ky, kx), tip.dtype, stride, dilation, padding, fill)
         draft.add(window, pixels=window.out_shape)
-        draft.example(MatVec if draft.maybe(0.6) else Pool)
+        draft.example(draft.pick([MatVec, MatVec, MatVec, Pool, Pool, Grouped, SumPool]))
 
     @classmethod
     def corners(cls) -> Corners:

@@ -12,7 +12,7 @@ from popcheck.rtl.units.base import input_ports
 from popcheck.tb.kinds.base import kind_of
 from popcheck.tb.sim.env import Env, LinkProbe, PeProbe, Shuffle, Weights
 
-_UNIT_LATENCY = 8  # no handwritten module has more registers in a row
+_UNIT_LATENCY = 18  # no handwritten module has more registers in a row
 
 
 def _watched(link: Link, port: str = "") -> LinkProbe:
