@@ -1,11 +1,14 @@
 """Put a `Network` together one layer at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from popcheck.model.layers.base import Layer
+from popcheck.model.layers.matvec import MatVec
 from popcheck.model.network import Network
 from popcheck.model.nodes import INPUT, NO_HINTS, Hints, Node, layer_name
+from popcheck.model.thresholds import fused
 
 
 class Builder:
@@ -43,3 +46,17 @@ def part_of(network: Network, nodes: Sequence[Node] = ()) -> Network:
         inputs = (names[name] for name in node.inputs)
         names[node.name] = builder.add(node.layer, *inputs, hints=node.hints)
     return builder.network((network.sizes[nodes[0].inputs[0]],))
+
+
+def with_thresholds_inside(network: Network) -> Network:
+    """The same network, with the quantizer that alone reads a matrix's sums made part of it."""
+    builder, names = Builder(), {INPUT: INPUT}
+    for node in network.nodes:
+        source = names[node.inputs[0]]
+        before, alone = builder.layers.get(source), len(network.readers[node.inputs[0]]) == 1
+        if alone and isinstance(before, MatVec) and (both := fused(before, node.layer)):
+            builder.layers[source], names[node.name] = both, source
+        else:
+            inputs = (names[name] for name in node.inputs)
+            names[node.name] = builder.add(node.layer, *inputs, hints=node.hints)
+    return replace(network, **builder.fields())

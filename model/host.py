@@ -18,15 +18,25 @@ def _products(x: Array, weights: Array) -> Array:
     return sums.reshape(len(x), runs.shape[1] * weights.shape[1])
 
 
-def _as_onnxruntime(op: str) -> Callable[[Array, Array], Array]:
-    """Where a function saturates, and so which class wins, depends on who computes it."""
+# ONNX's functions of one value, with their attributes. A step's operand has a row for each.
+FUNCTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("Sigmoid", "Tanh", "Softplus", "Softsign", "Erf", "HardSwish", "Mish"), ()),
+    **dict.fromkeys(("Elu", "Celu"), ("alpha",)),
+    "Selu": ("alpha", "gamma"),
+    "HardSigmoid": ("alpha", "beta"),
+}
 
-    def run(x: Array, _: Array) -> Array:
+
+def _as_onnxruntime(op: str, **fixed: str) -> Callable[[Array, Array], Array]:
+    """A function's last bits, and so where it saturates, depend on who computes it."""
+
+    def run(x: Array, operand: Array) -> Array:
         if not len(x):
             return x
         from popcheck.model.runtime import run_on_rows  # slow to import, and seldom needed
 
-        return run_on_rows(op, x)
+        given = zip(FUNCTIONS.get(op, ()), operand.ravel().tolist(), strict=True)
+        return run_on_rows(op, x, dict(given) | fixed)
 
     return run
 
@@ -67,7 +77,16 @@ OPS: dict[str, Callable[[Array, Array], Array]] = {
     "take": lambda x, index: x.take(index, axis=1),
     # constants after the last value
     "append": lambda x, tail: np.hstack([x, np.broadcast_to(tail, (len(x), len(tail)))]),
-    "sigmoid": _as_onnxruntime("Sigmoid"),
+    "abs": lambda x, _: np.abs(x),
+    "signum": lambda x, _: np.sign(x),
+    "leaky": lambda x, slope: np.where(x >= 0, x, x * slope),
+    # the nearest whole number if it is within the operand, and otherwise the value itself
+    "whole": lambda x, reach: np.where(np.abs(x - np.rint(x)) <= reach, np.rint(x), x),
+    **{op.lower(): _as_onnxruntime(op) for op in FUNCTIONS},
+    "gelu": _as_onnxruntime("Gelu"),
+    "gelu_tanh": _as_onnxruntime("Gelu", approximate="tanh"),
+    "times_sigmoid": lambda x, _: x * OPS["sigmoid"](x, _),
+    "times_hardsigmoid": lambda x, line: x * OPS["hardsigmoid"](x, line),
     "softmax": _as_onnxruntime("Softmax"),
     "log_softmax": _as_onnxruntime("LogSoftmax"),
     # the positions of that many of the greatest values; of equals, the first or the last leads
@@ -102,3 +121,35 @@ def run_steps(steps: Iterable[Step], x: Array) -> Array:
         else:
             x = OPS[step.op](x, step.operand)
     return x
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """In each channel, steps that give `scale * (x - zero)` but for their rounding."""
+
+    scale: Array
+    zero: Array
+    peak: Array  # the greatest magnitude that `zero` has after any of the steps
+
+    @classmethod
+    def of(cls, steps: Iterable[Step], channels: int) -> "Line | None":
+        """None unless they only scale and shift. Their operands must fit `channels`."""
+        return cls(np.ones(channels), np.zeros(channels), np.zeros(channels)).then(steps)
+
+    def then(self, steps: Iterable[Step]) -> "Line | None":
+        scale, zero, peak = self.scale, self.zero, self.peak
+        for step in steps:
+            if step.choices:
+                lines = [Line(scale, zero, peak).then(each) for each in step.choices]
+                parts = np.array([(e.scale, e.zero, e.peak) for e in lines if e])
+                if len(parts) < len(lines):
+                    return None
+                scale, zero, peak = parts[step.operand, :, np.arange(len(scale))].T
+            elif step.op in ("mul", "div"):
+                scale = OPS[step.op](scale, step.operand)
+            elif step.op in ("add", "sub") and scale.all():
+                zero = zero + (step.operand if step.op == "sub" else -step.operand) / scale
+                peak = np.maximum(peak, np.abs(zero))
+            elif step.op not in ("float32", "float64"):
+                return None
+        return Line(scale, zero, peak) if scale.all() else None

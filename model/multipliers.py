@@ -1,5 +1,6 @@
-"""Find a multiplier, an offset and a shift that put every step where a `Threshold` has it."""
+"""Find the whole multipliers and offsets of a `Requantize`."""
 
+from contextlib import suppress
 from fractions import Fraction
 from math import floor
 
@@ -8,10 +9,12 @@ import numpy as np
 from popcheck.model import limits
 from popcheck.model.datatypes import DataType, Ints
 from popcheck.model.errors import InputError
+from popcheck.model.host import Line
 from popcheck.model.layers.requantize import Requantize
 from popcheck.model.layers.threshold import Threshold
+from popcheck.model.nodes import batches
 
-_MOST_SHIFT = 32
+_MOST_SHIFT, _FLOAT32_BITS = 32, 24
 
 
 def as_requantizer(layer: Threshold) -> Requantize | None:
@@ -23,26 +26,66 @@ def as_requantizer(layer: Threshold) -> Requantize | None:
     """
     kind = layer.in_type
     ends = layer(np.repeat([[kind.lo], [kind.hi]], layer.in_len, axis=1))
-    least, most, lines = int(ends.min()), int(ends.max()), []
+    # Both sides of every step, which settle a monotonic function.
+    sides = np.clip(
+        np.vstack([layer.values.T.astype(np.int64) - 1, layer.values.T]), kind.lo, kind.hi
+    )
+    for parity in (None, 0, 1):
+        with suppress(InputError, OverflowError):  # too wide
+            found = _fitted(layer, int(ends.min()), int(ends.max()), parity)
+            if found and all(
+                np.array_equal(found(x), layer(x)) for x in batches(sides, layer.in_len)
+            ):
+                return found
+    return None
+
+
+def on_one_scale(line: Line, dtype: DataType) -> Requantize:
+    """Integers that rank as the channels' values on `line` do.
+
+    That is exact where the channels share a scale, and otherwise as fine as float32.
+    """
+    ratios = line.scale / np.abs(line.scale).max()
+    offsets = -line.zero * ratios
+    if np.all(np.abs(ratios) == 1):
+        # Only the order of the offsets' fractions matters.
+        fractions, ranks = np.unique(offsets % 1, return_inverse=True)
+        unit = 1 << (len(fractions) - 1).bit_length()
+        offsets = np.floor(offsets) * unit + ranks
+    else:
+        peak = int(max(-dtype.lo, dtype.hi) + np.abs(offsets).max())
+        unit = 1 << min(_FLOAT32_BITS, max(limits.VALUE_BITS - 2 - peak.bit_length(), 0))
+        offsets = np.rint(offsets * unit)
+    multipliers = np.rint(ratios * unit)
+    ends = np.array([[dtype.lo], [dtype.hi]]) * multipliers + offsets
+    out = DataType(ends.min(), ends.max())
+    return Requantize(multipliers, offsets, 0, (out.lo, out.hi), dtype, out)
+
+
+def _fitted(layer: Threshold, least: int, most: int, parity: int | None) -> Requantize | None:
+    kind, levels, lines = layer.in_type, np.arange(least + 1, most + 1), []
     for values, falls in zip(
         layer.values.astype(np.int64), np.asarray(layer.descending), strict=True
     ):
         # A falling channel is a rising one of the negated input.
         inputs = DataType(-kind.hi, -kind.lo) if falls else kind
-        steps = 1 - values[::-1] if falls else values
-        line = _line(steps[least - layer.out_type.lo : most - layer.out_type.lo], least + 1, inputs)
+        steps = (1 - values[::-1] if falls else values)[levels - 1 - layer.out_type.lo]
+        line = _line(steps, least + 1, inputs)
+        if line and parity is not None:  # an odd sum never stands for a half
+            line = 2 * line[0], 2 * line[1] + 1, line[2] + 1
+        elif parity is not None:
+            late = (levels % 2 != parity) & (steps > inputs.lo) & (steps <= inputs.hi)
+            line = _line(steps - late, least + 1, inputs)
         if line is None:
             return None
         lines.append((-line[0] if falls else line[0], *line[1:]))
-    multipliers, offsets, shifts = np.array(lines, object).T
-    shift = max(shifts)
-    if max(np.abs([*multipliers << shift - shifts, *offsets << shift - shifts])) >= 2**62:
-        return None
-    scaled = ((each << shift - shifts).astype(np.int64) for each in (multipliers, offsets))
-    try:
-        return Requantize(*scaled, shift, (least, most), kind, layer.out_type, layer.origin)
-    except InputError:  # too wide
-        return None
+    shift = max(line[2] for line in lines)
+    multipliers, offsets = np.array(
+        [(m << shift - n, b << shift - n) for m, b, n in lines], np.int64
+    ).T
+    return Requantize(
+        multipliers, offsets, shift, (least, most), kind, layer.out_type, parity, layer.origin
+    )
 
 
 def _line(steps: Ints, first: int, inputs: DataType) -> tuple[int, int, int] | None:

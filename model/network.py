@@ -12,14 +12,16 @@ from numpy.typing import ArrayLike
 from popcheck.model import limits
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError, about, at_most
-from popcheck.model.host import Step, run_steps
+from popcheck.model.host import Line, Step, run_steps
 from popcheck.model.layers.argmax import Argmax
 from popcheck.model.layers.base import Layer
+from popcheck.model.multipliers import on_one_scale
 from popcheck.model.nodes import INPUT, NO_HINTS, Hints, Node, batches, evaluate, layer_name
 
 LabelRule = Literal["argmax", "last_argmax", "highest_bit", "above", "value"]
+_LISTED_BITS = 25  # float32 tells no more values apart
 _SOFTMAXES = ("softmax", "log_softmax")
-_SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
+SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Network:
     ranking: tuple[Step, ...] = ()
     reads: tuple[tuple[str, ...], ...] = ()
     hints: tuple[Hints, ...] = ()
+    out_shape: tuple[int, ...] = ()  # of one frame of scores in the source, where that is known
 
     def __post_init__(self) -> None:
         if not self.layers:
@@ -188,34 +191,49 @@ class Network:
         return self.decode(self.run(self.encode(x)))
 
     def with_argmax(self) -> "Network":
-        """The same classifier with the label picked in hardware. Its one score is the label."""
+        """The same classifier with the label picked in hardware. Its one score is the label.
+
+        Where the classes differ in bias or scale, the hardware ranks them in exact arithmetic. So
+        it may pick another of two classes whose float32 scores differ only by their rounding.
+        """
         if isinstance(self.layers[-1], Argmax):
             return self
+        added: list[Layer] = []
         if self.label_rule != "argmax" or not self._tail_keeps_order():
-            raise InputError(
-                "the label is not simply the greatest of the last layer's integers, so an argmax "
-                "in hardware would change it; leave out --argmax"
-            )
+            steps, gap = self._up_to_a_softmax
+            line = Line.of(steps, self.out_size) if self.label_rule == "argmax" else None
+            if not line or self.out_type.bipolar or np.abs(line.scale).min() <= gap:
+                raise InputError(
+                    "the label is not the greatest of the last layer's integers, each scaled and "
+                    "shifted, so an argmax in hardware would change it; leave out --argmax"
+                )
+            added.append(on_one_scale(line, self.out_type))
+        added.append(Argmax(self.out_size, added[0].out_type if added else self.out_type))
+        names = (layer_name(len(self.layers) - 1 + at) for at in range(len(added)))
         return replace(
             self,
-            layers=(*self.layers, Argmax(self.out_size, self.out_type)),
-            reads=(*(node.inputs for node in self.nodes), (self.out_name,)),
-            hints=(*(node.hints for node in self.nodes), NO_HINTS),
+            layers=(*self.layers, *added),
+            reads=(*(node.inputs for node in self.nodes), *((name,) for name in names)),
+            hints=(*(node.hints for node in self.nodes), *(NO_HINTS for _ in added)),
             tail=(),
+            out_shape=(),
             label_rule="value",
             ending=(),
             ranking=(),
         )
 
+    @property
+    def _up_to_a_softmax(self) -> tuple[list[Step], float]:
+        """The steps that lead to the label, and how far apart their results must be to count."""
+        steps = [*self.tail, *self.ranking]
+        return (steps[:-1], SOFTMAX_GAP) if steps and steps[-1].op in _SOFTMAXES else (steps, 0.0)
+
     def _tail_keeps_order(self) -> bool:
         """Whether all up to the label is one strictly rising function, the same for each class."""
-        out, previous = self.out_type, -np.inf
-        steps, gap = [*self.tail, *self.ranking], 0.0
-        if steps and steps[-1].op in _SOFTMAXES:
-            steps, gap = steps[:-1], _SOFTMAX_GAP
+        out, previous, (steps, gap) = self.out_type, -np.inf, self._up_to_a_softmax
         if not steps:
             return True
-        if any(step.op in ("take", *_SOFTMAXES) for step in steps):
+        if out.bits > _LISTED_BITS or any(step.op in ("take", *_SOFTMAXES) for step in steps):
             return False
         for values in self.batches(out.values.astype(out.storage)):
             scores = run_steps(steps, np.repeat(values[:, None], self.out_size, axis=1))

@@ -1,6 +1,7 @@
 """Run one standard ONNX node in onnxruntime."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from onnx import helper
 from popcheck.model.datatypes import Array
 
 _OLDEST_OPSET = 7  # that onnxruntime promises to run
+_ROWS_OPSET = 20  # the first that has every function
 _SILENT = 4  # every error still arrives as an exception
 
 
@@ -40,6 +42,6 @@ def run_node(node: onnx.NodeProto, given: Mapping[str, Array], opset: int) -> li
     return [np.asarray(value) for value in session.run(None, dict(given))]
 
 
-def run_on_rows(op: str, x: Array) -> Array:
+def run_on_rows(op: str, x: Array, attributes: Mapping[str, Any]) -> Array:
     """An operator such as `Softmax`, on each row of `x`."""
-    return run_node(helper.make_node(op, ["x"], ["y"]), {"x": x}, 13)[0]
+    return run_node(helper.make_node(op, ["x"], ["y"], **attributes), {"x": x}, _ROWS_OPSET)[0]

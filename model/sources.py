@@ -54,6 +54,7 @@ class Agreement:
     outputs: int = 0  # scores in a frame
     span: float = 0.0  # from the least score of any frame to the greatest
     classes: bool = False  # whether the source itself shows that its outputs are classes
+    output: Array | None = None  # the source's own, after any ending, as frames x values
 
 
 class Source(Protocol):

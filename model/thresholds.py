@@ -6,9 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from popcheck.model import limits
 from popcheck.model.datatypes import BIPOLAR, Array, DataType, Ints
 from popcheck.model.errors import InputError
+from popcheck.model.layers.base import Layer
 from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers.requantize import Requantize
 from popcheck.model.layers.threshold import Threshold
 from popcheck.model.nodes import batches
 
@@ -65,6 +68,20 @@ def fuse(layer: MatVec, activation: Activation, out_type: DataType) -> MatVec:
     mirrored = layer.sum_type.lo + layer.sum_type.hi + 1 - found.values.astype(np.int64)
     rising = replace(found, values=np.where(flip, mirrored, found.values), descending=False)
     return replace(layer, weights=np.where(flip, -layer.weights, layer.weights), threshold=rising)
+
+
+def fused(matrix: MatVec, after: Layer) -> MatVec | None:
+    """One MVTU for a matrix and the quantizer that reads its sums, if one can hold them both."""
+    if matrix.threshold or not isinstance(after, Threshold | Requantize):
+        return None
+    if after.in_len != matrix.out_len or after.out_type.steps >= 2**limits.THRESHOLD_BITS:
+        return None
+    quantizer = after
+    return fuse(
+        matrix,
+        lambda dot: quantizer((dot + matrix.in_len) // 2 if matrix.xnor else dot),
+        after.out_type,
+    )
 
 
 def fold_batch_norm(

@@ -1,14 +1,16 @@
 """Hold a model against all of its sources, and judge the ties. See docs/qonnx.md."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
 
-from popcheck.model.datatypes import Ints
+from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.io.data import Data
+from popcheck.model.layers.requantize import Requantize
+from popcheck.model.network import SOFTMAX_GAP, Network
 from popcheck.model.nodes import with_origin
 from popcheck.model.sources import Agreement, Difference, Model, Rounded, SourceMismatchError
 
@@ -86,10 +88,18 @@ class Comparison:
     first_mismatch: tuple[str, Difference] | None = None  # with the source's name
     first_tie: tuple[str, Difference] | None = None  # of those that count
     origins: dict[str, str] = field(default_factory=dict)  # the source's name for each layer
+    outputs: dict[str, Array] = field(default_factory=dict)  # by each source that keeps them
 
 
-def compare_sources(model: Model, data: Data, allowance: Allowance | None = None) -> Comparison:
+def compare_sources(
+    model: Model, data: Data, allowance: Allowance | None = None, built: Network | None = None
+) -> Comparison:
+    """`built` is the network as the hardware has it, if that may pick the label itself."""
     found = {source.name: source.compare(model.network, data.x) for source in model.sources}
+    labels = {name: each.labels for name, each in found.items()}
+    outputs = {name: each.output for name, each in found.items() if each.output is not None}
+    if built and ranks_anew(model.network, built):
+        found["the float scores"] = _ranked(model.network, built, data.x)
     classes = bool(model.network.classes) or any(_classes(each, data) for each in found.values())
     rounded = [
         (name, each, _counts(each, agreement, classes))
@@ -116,17 +126,48 @@ def compare_sources(model: Model, data: Data, allowance: Allowance | None = None
         first_tie = name, each.label if classes and each.label else each.score
     return Comparison(
         len(data.x),
-        {name: each.labels for name, each in found.items()},
+        labels,
         max((each.mismatches for each in found.values()), default=0),
         _frames([each for _, each, _ in rounded]) - ties.frames,
         ties,
         next(((name, each.first) for name, each in found.items() if each.first), None),
         first_tie,
         {node.name: node.layer.origin for node in model.network.nodes if node.layer.origin},
+        outputs,
     )
 
 
-def check_sample(model: Model, data: Data | None) -> Comparison:
+def ranks_anew(network: Network, built: Network) -> bool:
+    """Whether the hardware brings the scores to one scale of its own, to pick the label."""
+    scaled = built.layers[-2:][0]
+    return (
+        built.label_rule == "value"
+        and isinstance(scaled, Requantize)
+        and scaled not in network.layers
+    )
+
+
+def _ranked(network: Network, built: Network, x: Array) -> Agreement:
+    """The labels of the network's float scores, against those that the hardware picks."""
+    frames = network.encode(x)
+    (scores, labels), picked = network.decode(network.run(frames)), built.run(frames)[:, 0]
+    near, rounded, wrong = SOFTMAX_GAP * max(np.abs(scores).max(), 1), [], []
+    for frame in np.flatnonzero(labels != picked).tolist():
+        theirs, ours = int(labels[frame]), int(picked[frame])
+        label = Difference(built.out_name, frame, 0, theirs, ours)
+        score = replace(
+            label, expected=float(scores[frame, theirs]), actual=float(scores[frame, ours])
+        )
+        if abs(score.expected - score.actual) <= near:
+            rounded.append(Rounded(score, None, label))
+        else:
+            wrong.append(label)
+    return Agreement(
+        labels, len(wrong), len(rounded), next(iter(wrong), None), rounded, classes=True
+    )
+
+
+def check_sample(model: Model, data: Data | None, built: Network | None = None) -> Comparison:
     """Compare on frames spread over `data`, or on the source's own. A mismatch is raised."""
     if not model.sources:
         return Comparison()
@@ -134,7 +175,8 @@ def check_sample(model: Model, data: Data | None) -> Comparison:
     if data is None:
         data = Data(model.sources[0].sample(model.network, np.random.default_rng(0), count))
     chosen = np.linspace(0, len(data.x) - 1, min(count, len(data.x))).round().astype(np.int64)
-    found = compare_sources(model, Data(data.x[chosen], None if data.y is None else data.y[chosen]))
+    sample = Data(data.x[chosen], None if data.y is None else data.y[chosen])
+    found = compare_sources(model, sample, built=built)
     if found.mismatches:
         assert found.first_mismatch
         name, at = found.first_mismatch

@@ -1,6 +1,7 @@
 // Requantises CHANNELS values, PE a beat: (input * multiplier + offset) >>> SHIFT, held between
-// LEAST and MOST. Line n of FILE serves beat n. From its low end, each PE has a signed multiplier
-// of FACTOR_W bits, then an offset of SUM_W bits.
+// LEAST and MOST. With HALVES, a sum that loses no bit in the shift stands for a half, and goes
+// down unless its result's lowest bit is PARITY. Line n of FILE serves beat n. From its low end,
+// each PE has a signed multiplier of FACTOR_W bits, then an offset of SUM_W bits.
 // Latency 2 cycles, 1 beat per cycle. s_axis_tready depends combinationally on m_axis_tready.
 // Model: popcheck.model.layers.Requantize
 `default_nettype none
@@ -13,6 +14,8 @@ module popcheck_requantize #(
   parameter  int FACTOR_W = 3,
   parameter  int SUM_W    = 8,  // holds every value before the shift, and LEAST and MOST, signed
   parameter  int SHIFT    = 2,
+  parameter  bit HALVES   = 1,
+  parameter  bit PARITY   = 0,
   parameter  int OUT_W    = 3,
   parameter  logic signed [SUM_W-1:0] LEAST = 0,
   parameter  logic signed [SUM_W-1:0] MOST  = 7,
@@ -58,6 +61,7 @@ module popcheck_requantize #(
     logic signed [SUM_W-1:0] wide, sum;
     wide   = SIGNED ? SUM_W'($signed(x)) : SUM_W'(x);
     sum    = wide * SUM_W'($signed(row[FACTOR_W-1:0])) + $signed(row[FACTOR_W+:SUM_W]);
+    if (HALVES && 1'(sum >>> SHIFT) != PARITY) sum = sum - SUM_W'(1);
     scaled = sum >>> SHIFT;
   endfunction
 
@@ -67,7 +71,8 @@ module popcheck_requantize #(
     always_ff @(posedge clk) begin
       if (take) level <= scaled(s_axis_tdata[pe*IN_W+:IN_W], rows[pe*ROW_W+:ROW_W]);
       if (give) begin
-        m_axis_tdata[pe*OUT_W+:OUT_W] <= OUT_W'(level < LEAST ? LEAST : level > MOST ? MOST : level);
+        m_axis_tdata[pe*OUT_W+:OUT_W] <=
+          OUT_W'(level < LEAST ? LEAST : level > MOST ? MOST : level);
       end
     end
   end

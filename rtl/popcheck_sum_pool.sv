@@ -31,7 +31,8 @@ module popcheck_sum_pool #(
   logic [(RUN > 1 ? $clog2(RUN) : 1)-1:0]     part;
   logic [(FOLDS > 1 ? $clog2(FOLDS) : 1)-1:0] fold;
   logic [(TAPS > 1 ? $clog2(TAPS) : 1)-1:0]   tap;
-  logic                                       last_part, last_fold, last_tap, ends, push, load, free;
+  logic                                       last_part, last_fold, last_tap;
+  logic                                       ends, push, load, free;
 
   assign ends          = last_tap && last_part;
   assign s_axis_tready = !ends || free;

@@ -12,11 +12,13 @@ from popcheck.model.network import Network
 from popcheck.model.sources import Model
 
 
-def load_model(model: object, x: Array | None = None, input_type: str | None = None) -> Model:
+def load_model(
+    model: object, x: Array | None = None, input_type: str | None = None, scale: str = ""
+) -> Model:
     """Load a file, a BNN-PYNQ folder, a `Network`, or a PyTorch or Brevitas module.
 
     A QONNX graph without an input quantizer takes its input's type from `input_type`, else from
-    its annotation, else from the data `x`.
+    its annotation, else from the data `x`. `scale` is the `--input-scale` that `x` has had.
     """
     if isinstance(model, Model):
         return model
@@ -26,14 +28,14 @@ def load_model(model: object, x: Array | None = None, input_type: str | None = N
         # Here and below, a late import keeps torch and onnx out of runs that need neither.
         from popcheck.model.nn.modules import import_module
 
-        return import_module(model, x, input_type)
+        return import_module(model, x, input_type, scale)
     path = Path(model)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder; check the path")
     if path.suffix.lower() == ".onnx":
         from popcheck.model.importers.qonnx import import_qonnx
 
-        return import_qonnx(path, x, input_type)
+        return import_qonnx(path, x, input_type, scale)
     if input_type:
         raise InputError(f"{path}: fixes its own input type; leave out --input-type")
     if path.is_dir():

@@ -18,7 +18,13 @@ from popcheck.model.errors import InputError, about
 from popcheck.model.io.columns import split_table
 from popcheck.model.io.csv_files import Table, read_bytes, read_table
 from popcheck.model.io.files import read_npy, read_npz, reading
-from popcheck.model.io.labels import class_count, class_numbers, could_be_labels, label_rank
+from popcheck.model.io.labels import (
+    as_targets,
+    class_count,
+    class_numbers,
+    could_be_labels,
+    label_rank,
+)
 from popcheck.model.network import Network, arrange
 
 DataLike = Path | str | ArrayLike | tuple[ArrayLike, ArrayLike | None]
@@ -34,6 +40,7 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 class Data:
     x: Array
     y: Ints | None = None
+    targets: Array | None = None  # in place of labels: what the model's output should be
 
     def scaled(self, scale: str | float | None) -> "Data":
         """Multiply by a number or a ratio. "1/255" divides, which rounds as `x / 255` does."""
@@ -54,7 +61,13 @@ class Data:
         x = arrange(self.x, network.input_shape)
         if self.y is not None and len(self.y) != len(x):
             raise InputError(f"has {len(x)} inputs but {len(self.y)} labels; give one for each")
-        return Data(x[:limit], None if self.y is None else self.y[:limit])
+        if self.targets is None:
+            return Data(x[:limit], None if self.y is None else self.y[:limit])
+        if len(self.targets) != len(x):
+            raise InputError(
+                f"has {len(x)} inputs but {len(self.targets)} targets; give one for each"
+            )
+        return Data(x[:limit], None, self.targets[:limit])
 
 
 def load_data(data: DataLike, split: Split = "test", network: Network | None = None) -> Data:
@@ -96,6 +109,8 @@ def with_labels(
     data: Data, labels: ArrayLike | None, network: Network | None, origin: DataLike
 ) -> Data:
     with _about(origin):
+        if labels is not None and network and (targets := as_targets(labels, network)) is not None:
+            return replace(data, targets=targets)
         return data if labels is None else replace(data, y=class_numbers(labels, network))
 
 

@@ -1,4 +1,4 @@
-"""From labels as they were written to the numbers of a network's classes."""
+"""From labels as they were written to the numbers of a network's classes, or to targets."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError
 from popcheck.model.io.spelling import number, plain, positions
 from popcheck.model.layers.argmax import Argmax
-from popcheck.model.network import Network
+from popcheck.model.network import Network, arrange
 
 TEXT_KINDS = "SUTO"  # of NumPy's types
 _PLAIN_NAMES = ("label", "labels", "y", "target", "class")
@@ -78,6 +78,38 @@ def class_numbers(labels: ArrayLike, network: Network | None) -> Ints:
         strange = [s for s, at in zip(spelt, classes, strict=True) if not 0 <= at < count]
         _refuse_misspelt(strange, {plain(each) for each in spelt}, names, count)
     return classes[which.reshape(-1)]
+
+
+def as_targets(labels: ArrayLike, network: Network) -> Array | None:
+    """Frames x values, if these are what the output should be, and not the numbers of classes."""
+    given = np.asarray(labels)
+    if network.classes or network.label_rule == "value" or not given.ndim or _is_one_hot(given):
+        return None
+    if given.dtype.kind in TEXT_KINDS:
+        values = [number(str(cell).strip()) for cell in given.ravel().tolist()]
+        given = np.array(values, object if None in values else float).reshape(given.shape)
+    size = network.output(network.decode(np.zeros((0, network.out_size), np.int64))[0]).shape[1]
+    if (
+        given.dtype.kind not in "biuf"
+        or not given.size
+        or any("top" in s.op for s in network.ending)
+    ):
+        return None
+    if given[0].size != size:
+        return None
+    if size == 1 and not np.any(given % 1) and len(np.unique(given)) <= 2:
+        return None  # two classes, however they are numbered
+    if not np.all(np.isfinite(given)):
+        raise InputError("the targets hold NaN or infinity; correct or remove those frames")
+    if network.out_shape:
+        try:
+            given = arrange(given, network.out_shape)
+        except InputError:
+            raise InputError(
+                f"the targets have shape {given.shape}, but the model gives frames of shape "
+                f"{network.out_shape}; save them in that shape"
+            ) from None
+    return given.reshape(len(given), size)
 
 
 def could_be_labels(array: Array) -> bool:

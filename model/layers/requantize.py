@@ -18,6 +18,9 @@ _WIDEST = DataType.of(limits.VALUE_BITS, signed=True)
 class Requantize(UnaryLayer):
     """Per channel, `(x * multiplier + offset) / 2 ** shift`, rounded down and held within `ends`.
 
+    An offset of a half makes that round to the nearest, and then a quotient that is whole stands
+    for a half. With a `parity`, such a quotient is lowered by one unless it is even (0) or odd (1).
+
     >>> layer = Requantize([3], [2], 2, (0, 3), DataType(-8, 7), DataType(0, 3))
     >>> layer(np.array([[-8], [1], [2], [7]])).tolist()
     [[0], [1], [2], [3]]
@@ -29,6 +32,7 @@ class Requantize(UnaryLayer):
     ends: tuple[int, int]
     in_type: DataType
     out_type: DataType
+    parity: int | None = None
     origin: str = ""
 
     def __post_init__(self) -> None:
@@ -40,6 +44,7 @@ class Requantize(UnaryLayer):
         between(least, self.out_type.hi, ends=most)
         object.__setattr__(self, "ends", (least, most))
         between(0, limits.VALUE_BITS, shift=self.shift)
+        between(0, 1, parity=self.parity or 0)
         _ = self.sum_type  # refuses sums that are too wide
 
     @property
@@ -55,11 +60,13 @@ class Requantize(UnaryLayer):
         """Signed. Holds every offset, and every value before the shift."""
         inputs = np.array([[self.in_type.lo], [0], [self.in_type.hi]], object)
         sums = inputs * self.multipliers.astype(object) + self.offsets.astype(object)
-        return DataType(min(sums.min(), -1), max(sums.max(), 0))
+        return DataType(min(sums.min(), 0) - 1, max(sums.max(), 0))
+
+    def levels(self, sums: Ints) -> Ints:
+        """From the values before the shift."""
+        if self.parity is not None:
+            sums = sums - ((sums >> self.shift ^ self.parity) & 1)
+        return np.asarray(np.clip(sums >> self.shift, *self.ends), self.out_type.storage)
 
     def __call__(self, x: Ints) -> Ints:
-        sums = x * self.multipliers
-        sums += self.offsets
-        sums >>= self.shift
-        levels: Ints = np.clip(sums, *self.ends, out=sums).astype(self.out_type.storage)
-        return levels
+        return self.levels(x * self.multipliers + self.offsets)

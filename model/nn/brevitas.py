@@ -11,26 +11,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from brevitas.export import export_qonnx
-from brevitas.proxy.runtime_quant import ActQuantProxyFromInjectorBase
+from brevitas.proxy.runtime_quant import ActQuantProxyFromInjectorBase, TruncQuantProxyFromInjector
 from torch import nn
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError, about
+from popcheck.model.host import FUNCTIONS
+from popcheck.model.importers.qonnx.endings import ENDINGS
 from popcheck.model.importers.qonnx.exact import ROUNDOFF, FloatProduct, Units, per_channel
-from popcheck.model.importers.qonnx.executor import QUANTIZERS
 from popcheck.model.importers.qonnx.graph import read_graph
 from popcheck.model.importers.qonnx.layout import plain, to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered, lower
-from popcheck.model.importers.qonnx.nodes import PICKS, OnnxNode
+from popcheck.model.importers.qonnx.nodes import PICKS, SUMS, OnnxNode
 from popcheck.model.importers.qonnx.source import Check, ModelRun, QonnxSource, labels_of, through
 from popcheck.model.sources import Model
 
 _ENDINGS = ("softmax", "log_softmax", "sigmoid", "topk", "argmax", "argmin")
 _PRODUCTS = ("linear", "conv1d", "conv2d", "matmul", "__matmul__")
+_FUNCTION_ERROR = 2.0**-20
 _ENDING_ERROR = 2.0**-16  # between two libraries' sigmoids or softmaxes, of a value or of 1
 
 
-def import_brevitas(module: nn.Module, x: Array | None, input_type: str | None = None) -> Model:
+def import_brevitas(
+    module: nn.Module, x: Array | None, input_type: str | None = None, scale: str = ""
+) -> Model:
     """The network in `module`, with its export and the module itself as sources.
 
     `x` gives the input's shape. All work is done on copies, in evaluation mode and on the CPU.
@@ -50,7 +54,7 @@ def import_brevitas(module: nn.Module, x: Array | None, input_type: str | None =
             raise InputError(
                 f"Brevitas cannot export it ({error!r}); export it yourself and give the file"
             ) from None
-        lowered = lower(read_graph(path), x, input_type)
+        lowered = lower(read_graph(path), x, input_type, scale)
     sources = (QonnxSource(lowered), BrevitasSource(lowered, frozen))
     return Model(lowered.network, name, sources, lowered.input_type)
 
@@ -98,7 +102,7 @@ class BrevitasSource(QonnxSource):
     def __init__(self, lowered: Lowered, module: nn.Module) -> None:
         super().__init__(lowered)
         self._module = module
-        self._quantizers = [node for node in lowered.graph.nodes if node.op in QUANTIZERS]
+        self._quantizers = [node for node in lowered.graph.nodes if node.quantizes]
 
     def observe(self, model: ModelRun) -> tuple[Array, list[Check]]:
         run = self._run(model.x)
@@ -112,7 +116,7 @@ class BrevitasSource(QonnxSource):
 
         def step(node: OnnxNode, data: list[_Range]) -> _Range:
             found = self._through(node, data)
-            if node.op not in QUANTIZERS:
+            if not node.quantizes:
                 return found
             stops.append((node, found))
             return _Range(found.exact, found.exact, found.exact)
@@ -134,13 +138,15 @@ class BrevitasSource(QonnxSource):
     def _through(self, node: OnnxNode, data: list[_Range]) -> _Range:
         exacts, lows, highs = map(list, zip(*data, strict=True))
         found = self.unrounded(node, exacts)
-        if found and not node.joins:  # the module's product is made exact too
+        if found and node.op in SUMS:  # the module's product is made exact too
             sure = np.where(found[1] < 0, np.float32(np.nan), found[0])
             return _Range(found[0], sure, sure)
         if node.op == "Sub" and node.joins:
             lows[1], highs[1] = highs[1], lows[1]
         one, other = node(*lows), node(*highs)
         slack = _slack(node, np.maximum(np.abs(lows[0]), np.abs(highs[0])))
+        if found and not node.joins:  # PyTorch adds a window up in its own order
+            slack = 2 * np.abs(found[1])
         low, high = _widen(np.minimum(one, other), np.maximum(one, other), slack)
         if not found:
             return _Range(node(*exacts), low, high)
@@ -198,7 +204,8 @@ class BrevitasSource(QonnxSource):
         hooks = [
             part.register_forward_hook(record)
             for part in self._module.modules()
-            if isinstance(part, ActQuantProxyFromInjectorBase) and part.is_quant_enabled
+            if isinstance(part, ActQuantProxyFromInjectorBase | TruncQuantProxyFromInjector)
+            and part.is_quant_enabled
         ]
         try:
             with torch.no_grad(), warnings.catch_warnings(action="ignore"), _Spy(units) as spy:
@@ -211,7 +218,13 @@ class BrevitasSource(QonnxSource):
         shapes = [(len(x), *n.shape) for n in (*self._quantizers, self.lowered.graph.nodes[-1])]
         several = isinstance(given, tuple | list) and not hasattr(given, "value")
         outputs = [_array(output) for output in (given if several else [given])]
-        ended = [*spy.ended, *spy.picked] if self.lowered.graph.to_label else spy.ended
+        graph = self.lowered.graph
+        last = {
+            id(node.proto) for node in (*graph.to_output, *graph.to_label) if node.op in ENDINGS
+        }
+        # Earlier sigmoids lead to quantizers.
+        ended = spy.ended[-len(last) :] if last else []
+        ended += spy.picked if graph.to_label else []
         scores = next((found for found in ended if found.shape == shapes[-1]), outputs[0])
         *quantized, scores = (
             values.reshape(shape)
@@ -281,6 +294,8 @@ def _slack(node: OnnxNode, size: Array) -> Array | float:
     """How far two ways to compute `node` can differ, on inputs no larger than `size`."""
     if node.op == "Div":  # may be a product with the reciprocal
         return 4 * ROUNDOFF * np.abs(node(size))
+    if node.op in (*FUNCTIONS, "Gelu") or node.gate:  # each library has its own approximation
+        return _FUNCTION_ERROR * (1 + size)
     if node.op != "BatchNormalization":
         return 0.0
     along = (-1, *[1] * (len(node.shape) - 1))

@@ -10,7 +10,9 @@ from popcheck.model.nn.inputs import Thermometer, Uniform
 from popcheck.model.sources import Model
 
 
-def import_module(module: object, x: Array | None = None, input_type: str | None = None) -> Model:
+def import_module(
+    module: object, x: Array | None = None, input_type: str | None = None, scale: str = ""
+) -> Model:
     """Convert a chain of our layers, or a Brevitas module.
 
     A chain with no input code takes its input's type from `input_type`, else from the data `x`.
@@ -23,7 +25,7 @@ def import_module(module: object, x: Array | None = None, input_type: str | None
     if any(kind.__module__.startswith("brevitas.") for kind in kinds):
         from popcheck.model.nn.brevitas import import_brevitas
 
-        return import_brevitas(module, x, input_type)
+        return import_brevitas(module, x, input_type, scale)
     in_type = None
     if not any(isinstance(layer, Thermometer | Uniform) for _, layer in layers_of(module)):
         in_type = DataType.parse(input_type) if input_type else _type_of(x)

@@ -7,11 +7,13 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from popcheck.model.builder import with_thresholds_inside
 from popcheck.model.content import content
 from popcheck.model.errors import InputError, about
 from popcheck.model.io.files import read_settings, reading
 from popcheck.model.io.settings import between, parse
 from popcheck.model.layers.argmax import Argmax
+from popcheck.model.layers.requantize import Requantize
 from popcheck.model.network import Network
 from popcheck.model.nodes import INPUT
 from popcheck.rtl.generate.design import FIRST_LINK, Design, Instance, Link
@@ -57,6 +59,9 @@ class Manifest:
     def design(self, network: Network, folder: Path) -> Design:
         """The folder's design, to be held against `network`. Refused if the two do not fit."""
         try:
+            if not self.version and network.out_shape:
+                # Version 0 has an ONNX graph's thresholds of up to 8 bits inside its MVTUs.
+                network = with_thresholds_inside(network)
             network = network.with_argmax() if self.options.argmax else network
             if self.version:
                 found = Design(network, self.options, self.links, self.instances)
@@ -86,9 +91,13 @@ def read_manifest(folder: Path) -> Manifest:
 def layers_hash(network: Network) -> str:
     """Equal for networks whose layers hold the same numbers, whatever the source calls them.
 
-    An argmax holds none, so `--argmax` changes nothing.
+    What `--argmax` adds is left out: an argmax, and a layer with no name in the source before it.
     """
-    nodes = (node for node in network.nodes if not isinstance(node.layer, Argmax))
+    nodes = list(network.nodes)
+    if isinstance(nodes[-1].layer, Argmax):
+        nodes.pop()
+        if nodes and isinstance(nodes[-1].layer, Requantize) and not nodes[-1].layer.origin:
+            nodes.pop()
     found = hashlib.sha256()
 
     def add(value: object) -> None:

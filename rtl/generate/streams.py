@@ -2,24 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from popcheck.model.datatypes import DataType, Ints, from_bits, to_bits
 from popcheck.model.errors import InputError
+from popcheck.model.numbers import divisors
 
 Beats = NDArray[np.uint64]  # beats x words, the lowest word first
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
-
-
-def divisors(number: int) -> list[int]:
-    small = [d for d in range(1, isqrt(number) + 1) if number % d == 0]
-    return sorted({*small, *(number // d for d in small)})
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 
 from popcheck.model.datatypes import DataType
 from popcheck.model.layers.concat import Concat
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.schedule import Schedule
-from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.generate.syntax import Packed, Value
 from popcheck.rtl.units.base import Place, Unit, UnitKind, joining
 

@@ -5,8 +5,9 @@ from math import lcm
 
 import numpy as np
 
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.schedule import Schedule
-from popcheck.rtl.generate.streams import Stream, ceil_div, divisors
+from popcheck.rtl.generate.streams import Stream, ceil_div
 from popcheck.rtl.units.base import Unit
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, DataType, to_bits
 from popcheck.model.layers.gather import Gather
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import by_channel
-from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.generate.syntax import Value
 from popcheck.rtl.units.base import Place, Unit, UnitKind
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, to_bits
 from popcheck.model.layers.grouped import Grouped
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.generate.schedule import Schedule
-from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.generate.syntax import Value
 from popcheck.rtl.units.base import Place, Unit, UnitKind
 from popcheck.rtl.units.matvec import operand_parameters

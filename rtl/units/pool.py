@@ -4,7 +4,7 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY
 from popcheck.model.layers.pool import Pool
-from popcheck.rtl.generate.streams import divisors
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.syntax import Packed, Value
 from popcheck.rtl.units.base import Place, Unit, UnitKind
 

@@ -30,6 +30,7 @@ class RequantizeUnit(UnitKind[Requantize]):
         parameters: dict[str, Value] = {"CHANNELS": layer.in_len, "PE": place.lanes}
         parameters |= {"IN_W": layer.in_type.bits, "SIGNED": layer.in_type.signed}
         parameters |= {"FACTOR_W": factors.bits, "SUM_W": sums.bits, "SHIFT": layer.shift}
+        parameters |= {"HALVES": layer.parity is not None, "PARITY": bool(layer.parity)}
         parameters |= {"OUT_W": layer.out_type.bits, "LEAST": least, "MOST": most, "FILE": file}
         s = self.stream(layer.in_type, layer.in_len, place.lanes)
         m = replace(s, dtype=layer.out_type)

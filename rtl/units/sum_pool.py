@@ -1,7 +1,7 @@
 """The sum of each window."""
 
 from popcheck.model.layers.sum_pool import SumPool
-from popcheck.rtl.generate.streams import divisors
+from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place, Unit, UnitKind
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from popcheck.model.datatypes import DataType, Ints
 from popcheck.model.layers.window import Window
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.schedule import ring_depth
-from popcheck.rtl.generate.streams import Stream, divisors
+from popcheck.rtl.generate.streams import Stream
 from popcheck.rtl.generate.syntax import Packed
 from popcheck.rtl.units.base import Place, Unit, UnitKind
 

@@ -22,7 +22,7 @@ from popcheck.rtl.generate.options import Hardware
 from popcheck.scripts.api.inputs import plan_for, read_inputs
 from popcheck.scripts.api.options import Options
 from popcheck.scripts.reports.outputs import outputs_bytes
-from popcheck.scripts.reports.report import accuracy
+from popcheck.scripts.reports.report import accuracy, errors_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ class Prediction:
     warning: str | None = None
     output: Array = field(default_factory=lambda: np.zeros((0, 0)))  # after a softmax or the like
     source: Comparison = field(default_factory=Comparison)  # on a sample
+    errors: dict[str, float] | None = None  # `mse` and `greatest`, where the data has targets
 
 
 @command
@@ -58,7 +59,8 @@ def predict(
         OutFolder(out).write({"outputs.npz": outputs_bytes(scores, labels, output)})
     share = None if truth is None else accuracy(labels, truth)
     warning = "\n".join(data_warnings(network, inputs.data)) or None
-    return Prediction(scores, labels, share, warning, output, source)
+    errors = None if inputs.data.targets is None else errors_of(output, inputs.data.targets)
+    return Prediction(scores, labels, share, warning, output, source, errors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ def build(model: object, data: DataLike | None = None, *, out: Path | str, **opt
     chosen = Options.of(options, Reading, Hardware)
     inputs = read_inputs(model, data, chosen.reading)
     design = plan_for(inputs.model, chosen.hardware)
-    source = check_sample(inputs.model, inputs.data)
+    source = check_sample(inputs.model, inputs.data, design.network)
     files = folder_files(design, inputs.model.name, inputs.frames, inputs.model.input_type)
     folder, folding = OutFolder(out), chosen.hardware.folding
     stale = [name for name in folder.written() if is_design_file(name) and name not in files]

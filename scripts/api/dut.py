@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from popcheck.model.builder import with_thresholds_inside
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.io.data import DataLike
@@ -30,6 +31,7 @@ from popcheck.tb.targets.foreign.binding import copy_memories
 from popcheck.tb.targets.foreign.design import ForeignDesign
 from popcheck.tb.targets.foreign.draft import draft_text
 from popcheck.tb.targets.foreign.elaboration import VERILATOR_FLAGS, elaborate, literal
+from popcheck.tb.targets.foreign.presets import streams
 from popcheck.tb.targets.foreign.settings import Dut, Value, read_dut
 
 
@@ -60,7 +62,9 @@ def verify_dut(
             raise InputError("[matrix] has its own `input_type`; leave out --input-type")
     inputs = read_inputs(function, data, reading)
     with about(path):
-        network = inputs.model.network.with_argmax() if described.argmax else inputs.model.network
+        network = inputs.model.network
+        network = with_thresholds_inside(network) if "weights" in streams(design.dut) else network
+        network = network.with_argmax() if described.argmax else network
         adapted = design.adapted(network)
 
     def run(frames: Ints, bar: Progress | None) -> Result:

@@ -30,20 +30,22 @@ class Inputs:
 
 def read_inputs(model: object, data: DataLike | None, reading: Reading) -> Inputs:
     limit, scale, kind = reading.limit, reading.input_scale, reading.input_type
+    Data(np.zeros(0)).scaled(scale)  # refuses a bad one
+    step = "" if scale is None else str(scale)
     if data is None:
-        return Inputs(load_model(model, None, kind))
+        return Inputs(load_model(model, None, kind, step))
     # Telling a table's labels from its inputs takes the model, but a graph or a module can take
     # the data.
     read = open_data(data)
     stored = isinstance(model, str | Path) and not str(model).lower().endswith(".onnx")
     first = None if stored or isinstance(model, Model | Network) else read(None)[0]
     given = None if first is None else Data(first).scaled(scale)
-    loaded = load_model(model, given.x if given else None, kind)
+    loaded = load_model(model, given.x if given else None, kind, step)
     x, labels = read(loaded.network)
     if not given or x is not first:
         given = Data(x).scaled(scale)
     if first is not None and loaded.input_type and first.shape != x.shape:
-        loaded = load_model(model, given.x, kind)  # the labels had a say in the input's type
+        loaded = load_model(model, given.x, kind, step)  # the labels had a say in the input's type
     given = with_labels(given, labels, loaded.network, data)
     with about(data if isinstance(data, str | Path) else "the data"):
         given = given.fitted(loaded.network, limit)

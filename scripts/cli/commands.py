@@ -70,6 +70,8 @@ def predict(**options: Any) -> bool:
     for line in (*warnings, *sample_lines(result.source)):
         print(line)
     accuracy = "" if result.accuracy is None else f", accuracy {result.accuracy:.2%}"
+    if result.errors:
+        accuracy = f", MSE {result.errors['mse']:.6g}, worst error {result.errors['greatest']:.6g}"
     print(f"{len(result.labels):,} frames{accuracy}: {options['out']}/outputs.npz")
     return True
 

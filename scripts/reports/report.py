@@ -9,7 +9,7 @@ import numpy as np
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.io.data import data_warnings
 from popcheck.model.network import Network
-from popcheck.model.ties import Allowance, Comparison, Ties, compare_sources
+from popcheck.model.ties import Allowance, Comparison, Ties, compare_sources, ranks_anew
 from popcheck.rtl.generate.design import Design
 from popcheck.scripts.api.inputs import Inputs
 from popcheck.scripts.api.options import Options
@@ -77,6 +77,9 @@ class Report:
     longest_run_frames: int = 0
     unseen: list[str] = field(default_factory=list)
     hint: str | None = None
+    errors: dict[str, dict[str, float]] = field(
+        default_factory=dict
+    )  # as `accuracies`, for targets
     # These go to `outputs.npz` and the page.
     scores: Array = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
     labels: Ints = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
@@ -106,7 +109,8 @@ def make_report(
     network, design = subject.network, subject.design
     model, data, frames = inputs.model, inputs.data, inputs.frames
     assert frames is not None
-    found = compare_sources(model, data, allowance) if data and model.sources else Comparison()
+    compared = data and (model.sources or ranks_anew(model.network, network))
+    found = compare_sources(model, data, allowance, network) if data and compared else Comparison()
     outputs = result.outputs if result.outputs is not None else network.run(frames[:0])
     scores, labels = network.decode(outputs)
     accuracies = {}
@@ -115,6 +119,14 @@ def make_report(
         # With no mismatch the pins have been shown to equal the model, so it need not run again.
         ours = model.network.decode(model.network.run(frames))[1] if result.mismatches else labels
         accuracies |= {"model": accuracy(ours, data.y), "RTL": accuracy(labels, data.y)}
+    errors = {}
+    if data and data.targets is not None and network.label_rule != "value":
+        given = network.output(scores)
+        modelled = (
+            network.output(network.decode(network.run(frames))[0]) if result.mismatches else given
+        )
+        sides = found.outputs | {"model": modelled, "RTL": given}
+        errors = {name: errors_of(side, data.targets) for name, side in sides.items() if len(side)}
     failure = result.failure or source_failure(found, rtl_passed=not result.mismatches)
     rows = layer_rows(design, result.timing) if design else []
     rate = result.timing.cycles_per_frame
@@ -133,6 +145,7 @@ def make_report(
         source_ties=found.ties.frames,
         accuracy=accuracies.get("RTL"),
         accuracies=accuracies,
+        errors=errors,
         cycles_per_frame=rate,
         predicted_cycles_per_frame=subject.predicted_cycles,
         latency_cycles=result.latency,
@@ -189,3 +202,9 @@ def source_failure(found: Comparison, rtl_passed: bool) -> Failure | None:
 def accuracy(labels: Ints, truth: Ints) -> float:
     """Frames that never came out count as wrong."""
     return float(np.sum(labels == truth[: len(labels)]) / len(truth))
+
+
+def errors_of(output: Array, targets: Array) -> dict[str, float]:
+    """Over the frames that came out."""
+    gaps = np.abs(output.astype(np.float64) - targets[: len(output)])
+    return {"mse": float(np.mean(gaps**2)), "greatest": float(gaps.max())}

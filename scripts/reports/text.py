@@ -81,6 +81,8 @@ def facts(report: Report) -> dict[str, str]:
         found["latency"] = f"{report.latency_cycles:,} cycles"
     if report.accuracies:
         found["accuracy"] = ", ".join(f"{k} {v:.2%}" for k, v in report.accuracies.items())
+    for title, key in (("MSE", "mse"), ("worst", "greatest")) if report.errors else ():
+        found[title] = ", ".join(f"{k} {v[key]:.6g}" for k, v in report.errors.items())
     if report.runs:
         more = sum(run["cycles"] for run in report.runs) - report.cycles
         found["checked"] = (

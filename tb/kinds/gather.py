@@ -6,8 +6,8 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, DataType, Ints, to_bits
 from popcheck.model.layers.gather import Gather
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import Memory
-from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
 from popcheck.tb.kinds.base import INT3, UINT2, Corners, MovingKind, Rng, at_rate, unit_of

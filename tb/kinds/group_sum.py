@@ -6,7 +6,7 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, Bools, DataType, Ints
 from popcheck.model.layers.group_sum import GroupSum
-from popcheck.rtl.generate.streams import divisors
+from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
 from popcheck.tb.kinds.base import UINT2, Corners, Hits, Kind, Rng, at_rate, ends_of, unit_of

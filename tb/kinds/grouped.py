@@ -10,8 +10,8 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, BIPOLAR, Bools, DataType, Ints
 from popcheck.model.layers.grouped import Grouped
+from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import Memory
-from popcheck.rtl.generate.streams import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
 from popcheck.tb.kinds.base import (

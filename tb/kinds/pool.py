@@ -6,7 +6,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Bools, Ints
 from popcheck.model.layers.pool import Pool
-from popcheck.rtl.generate.streams import divisors
+from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
 from popcheck.tb.kinds.base import INT2, INT3, UINT2, Corners, Hits, Kind, Rng, at_rate, unit_of
@@ -17,6 +17,8 @@ _MOST_WINNERS = 1024
 
 
 class PoolKind(Kind[Pool]):
+    odds = 2
+
     def bins(self) -> dict[str, Bools]:
         tried = np.isin(np.arange(self.layer.taps), winners(self.layer.taps))
         return {WINNERS: np.tile(tried[:, None] & self._varies, (1, self.layer.channels))}

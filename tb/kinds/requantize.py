@@ -48,6 +48,7 @@ class RequantizeKind(Kind[Requantize]):
             levels, layer.sum_type.lo >> layer.shift, (layer.sum_type.hi >> layer.shift) + 1
         )
         short, slope = (levels << layer.shift) - layer.offsets[:, None], layer.multipliers[:, None]
+        short += 0 if layer.parity is None else (levels ^ layer.parity) & 1
         found = (short - (slope > 0)) // np.where(slope, slope, 1) + 1
         return np.asarray(np.clip(found, layer.in_type.lo, layer.in_type.hi + 1))
 
@@ -68,7 +69,7 @@ class RequantizeKind(Kind[Requantize]):
         yield powers_of_two(kind, self.layer.in_len)
 
     def directed_rows(self) -> int:
-        return 2 * self._steps.shape[1]
+        return 2 * len(self._steps.T)
 
     def flip(self, memory: Memory, index: tuple[int, ...]) -> tuple[str, bool]:
         """Two lines that agree at both ends of each level agree everywhere."""
@@ -81,7 +82,7 @@ class RequantizeKind(Kind[Requantize]):
         steps, kind = self._steps[channel], layer.in_type
         x = np.clip([kind.lo, *steps - 1, *steps, kind.hi], kind.lo, kind.hi)
         before, after = (
-            np.clip(sums.decode((x * m + b) % 2**sums.bits) >> layer.shift, *layer.ends)
+            layer.levels(sums.decode((x * m + b) % 2**sums.bits).astype(np.int64))
             for m, b in (old, new)
         )
         return f"channel {channel}: {old} => {new}", bool(np.any(before != after))
@@ -96,19 +97,27 @@ class RequantizeKind(Kind[Requantize]):
         multipliers = np.ceil(slopes * 2**shift).astype(np.int64)
         offsets = ((out.lo + out.hi) << shift) // 2 - multipliers * draft.rng.choice(rows)
         ends = out.lo + (out.steps > 2 and draft.maybe(0.3)), out.hi
-        draft.add(Requantize(multipliers, offsets, shift, ends, tip.dtype, out))
+        draft.add(
+            Requantize(multipliers, offsets, shift, ends, tip.dtype, out, draft.pick([None, 0, 1]))
+        )
 
     @classmethod
     def corners(cls) -> Corners:
         wide = DataType.of(5, signed=True)
-        signed = Requantize([3, -5, 1, 7, -2], [2, 9, -3, 0, 5], 2, (-3, 2), wide, INT3)
-        unsigned = Requantize([1, 3, 2], [-3, 0, 1], 1, (1, 6), UINT4, UINT3)
+        lines = np.array([[3, -5, 1, 7, -2], [2, 9, -3, 0, 5]])
         return {
-            "requantize_signed": lambda rng: at_rate(3, signed),
-            "requantize_unsigned": lambda rng: at_rate(1, unsigned),
+            "requantize_signed": lambda rng: at_rate(
+                3, Requantize(lines[0], lines[1], 2, (-3, 2), wide, INT3, 0)
+            ),
+            "requantize_unsigned": lambda rng: at_rate(
+                1, Requantize(lines[0], lines[1], 1, (1, 6), UINT4, UINT3)
+            ),
+            "requantize_odd": lambda rng: at_rate(
+                5, Requantize(lines[0], lines[1], 3, (0, 7), UINT4, UINT3, 1)
+            ),
         }
 
     @classmethod
     def proofs(cls) -> dict[str, Proof]:
-        layer = Requantize([1, -1, 3], [2, 1, 0], 1, (0, 2), INT2, UINT2)
+        layer = Requantize(np.array([1, -1, 3]), np.array([2, 1, 0]), 1, (0, 2), INT2, UINT2)
         return {"requantize": Proof(unit_of(layer, Place(2)))}

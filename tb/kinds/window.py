@@ -42,7 +42,7 @@ class WindowKind(MovingKind[Window]):
         padding = (top, left, bottom, right)
         window = Window(tip.shape, (ky, kx), tip.dtype, stride, dilation, padding, fill)
         draft.add(window, pixels=window.out_shape)
-        draft.example(draft.pick([MatVec, MatVec, MatVec, Pool, Pool, Grouped, SumPool]))
+        draft.example(MatVec, Pool, Grouped, SumPool)
 
     @classmethod
     def corners(cls) -> Corners:

@@ -40,6 +40,7 @@ def _draw(chain: RandomBranches) -> onnx.ModelProto:
         for _ in range(chain.pick([1, 1, 2])):
             chain.convolve()
             chain.activate()
+            chain.maybe_resample(0.4)
             chain.maybe_branch(0.5)
         if chain.chance(0.15):
             chain.maybe_branch(0 if chain.joins else 1)
@@ -47,6 +48,8 @@ def _draw(chain: RandomBranches) -> onnx.ModelProto:
             return chain.end()
         chain.flatten()
     for _ in range(chain.pick([0, 1, 1, 2])):
+        if chain.chance(0.1):  # the next product takes these sums
+            chain.dense(one_scale=True)
         chain.dense()
         chain.activate()
         chain.maybe_branch(0.5)

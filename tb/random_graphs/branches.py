@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from popcheck.tb.random_graphs.chains import ROUNDING_MODES, RandomChain
+from popcheck.tb.random_graphs.chains import ROUNDING_MODES
+from popcheck.tb.random_graphs.maps import RandomMaps
 
 _MOST_JOINS, _MOST_NESTING = 3, 2
 
 
-class RandomBranches(RandomChain):
+class RandomBranches(RandomMaps):
     def __init__(self, rng: np.random.Generator, branched: bool) -> None:
         super().__init__(rng)
         self._branched, self._nesting, self.joins = branched, 0, 0
@@ -55,7 +56,7 @@ class RandomBranches(RandomChain):
         unit = float(self.scale(self.spread / 4))
         for layers, multiple in zip(
             self.pick([(1, 0), (2, 0), (0, 2), (2, 1)]),
-            self.pick([(1, 1), (1, 1), (1, 2), (3, 1), (1, 4)]),
+            self.pick([(1, 1), (1, 1), (1, 2), (3, 1), (1, 4), (1, 1.37), (2.113, 1)]),
             strict=True,
         ):
             self._path(start, layers, rows)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from popcheck.model.datatypes import Array
-from popcheck.model.importers.qonnx.executor import QUANTIZERS, execute
+from popcheck.model.importers.qonnx.executor import CUSTOM, execute
 
 DOMAINS = ("qonnx.custom_op.general", "onnx.brevitas", "finn.custom_op.general")
 
@@ -19,6 +19,7 @@ class Chain:
     def __init__(self, x: ArrayLike, opset: int = 13, domain: str = DOMAINS[0]) -> None:
         self.x = self.values = np.asarray(x, np.float32)
         self.opset, self.domain, self.tip = opset, domain, "x"
+        self.version = 1  # of qonnx's operators
         self.graph = onnx.GraphProto(name="chain")
         self.known: dict[str, Array] = {"x": self.x}
 
@@ -31,10 +32,11 @@ class Chain:
     def node(self, op: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node and name its output. An input is a tensor's name, or a float constant."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
-        out, domain = f"{op}_{len(self.graph.node)}", self.domain if op in QUANTIZERS else ""
+        out, domain = f"{op}_{len(self.graph.node)}", self.domain if op in CUSTOM else ""
         node = helper.make_node(op, names, [out], out, domain=domain, **attributes)
         self.graph.node.append(node)
-        self.known[out] = execute(node, [self.known[name] for name in names], self.opset)
+        inputs = [self.known[name] if name else None for name in names]
+        self.known[out] = execute(node, inputs, self.opset)
         return out
 
     def then(self, op: str, *inputs: Any, **attributes: Any) -> "Chain":
@@ -55,7 +57,10 @@ class Chain:
 
     def model(self) -> onnx.ModelProto:
         """The graph so far, for a batch of one."""
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(self.domain, 1)]
+        opsets = [
+            helper.make_opsetid("", self.opset),
+            helper.make_opsetid(self.domain, self.version),
+        ]
         model = helper.make_model(self.graph, opset_imports=opsets)
         for ports, name in ((model.graph.input, "x"), (model.graph.output, self.tip)):
             kind = helper.np_dtype_to_tensor_dtype(self.known[name].dtype)

@@ -8,8 +8,10 @@ import onnx
 from onnx import helper
 
 from popcheck.model.datatypes import Array
+from popcheck.model.host import run_steps
 from popcheck.model.importers.qonnx.inputs import parse_type
 from popcheck.model.importers.qonnx.nodes import SUMS
+from popcheck.model.numbers import divisors
 from popcheck.tb.random_graphs.builder import DOMAINS, Chain
 
 T = TypeVar("T")
@@ -33,8 +35,8 @@ class RandomChain(Chain):
         self.input_type = self.pick(_INPUT_TYPES) if self.chance(0.3) else None
         x = self.snap(rng.normal(size=shape))
         if self.input_type:
-            dtype, fraction = parse_type(self.input_type)
-            x = dtype.random(rng, tuple(shape)) * 2.0**-fraction
+            code = parse_type(self.input_type)
+            x = run_steps(code.decode, code.dtype.random(rng, tuple(shape)))
         super().__init__(x, self.pick([9, 11, 13, 18]), self.pick(DOMAINS))
 
     def chance(self, probability: float) -> bool:
@@ -98,6 +100,9 @@ class RandomChain(Chain):
         )
 
     def quantize(self, bits: int, shape: tuple[int, ...] = ()) -> None:
+        if 1 < bits <= 8 and self.opset > 12 and not shape and self.chance(0.25):
+            self.quantize_linear(bits)
+            return
         if bits > 4 or self.chance(0.8):
             self.move_to(self.quant(self.tip, bits, self.spread, shape))
             return
@@ -117,7 +122,22 @@ class RandomChain(Chain):
         if self.chance(0.5):
             self.then("Mul", self.scale(1) * self.pick([1, 1, -1]))
 
-    def weights(self, shape: tuple[int, ...], rows_axis: int = 0) -> str:
+    def quantize_linear(self, bits: int) -> None:
+        """QDQ or, with fewer than eight bits, QCDQ."""
+        kind = np.int8 if self.values.min() < 0 or self.chance(0.3) else np.uint8
+        least = -(2 ** (bits - 1)) if kind == np.int8 else 0
+        zero = least + self.pick([0, 1]) + 2 ** (bits - 1) * (self.values.min() < 0) - (bits == 2)
+        code = (
+            self.constant(self.scale(self.spread * 3 / 2**bits)),
+            self.constant(max(zero, least), kind),
+        )
+        self.then("QuantizeLinear", *code)
+        if bits < 8:
+            self.then("Clip", *(self.constant(end, kind) for end in (least, least + 2**bits - 1)))
+        self.then("DequantizeLinear", *code)
+
+    def weights(self, shape: tuple[int, ...], rows_axis: int | None = 0) -> str:
+        """With no `rows_axis`, all rows share a scale."""
         if self.chance(0.1):
             return self.constant(self.rng.integers(-2, 2, shape) * self.scale(1))
         scales = tuple(size if axis == rows_axis else 1 for axis, size in enumerate(shape))
@@ -130,10 +150,11 @@ class RandomChain(Chain):
         real = self.constant(self.offset(self.spread * 2, (rows,)))
         return [self.quant(real, 8, self.spread * 2) if self.chance(0.3) else real]
 
-    def dense(self, rows: int | None = None) -> None:
+    def dense(self, rows: int | None = None, one_scale: bool = False) -> None:
         rows, columns = rows or self.pick([1, 2, 3, 5, 7, 8, 11]), self.values.shape[1]
         transposed, bias = self.chance(0.5), self.bias(rows)
-        weights = self.weights((rows, columns)) if transposed else self.weights((columns, rows), 1)
+        shape, axis = ((rows, columns), 0) if transposed else ((columns, rows), 1)
+        weights = self.weights(shape, None if one_scale else axis)
         if (bias or self.opset > 9) and self.chance(0.5):
             factors = {"alpha": float(self.scale(1)), "beta": 0.5} if self.chance(0.2) else {}
             self.then("Gemm", weights, *bias, transB=int(transposed), **factors)
@@ -186,7 +207,9 @@ class RandomChain(Chain):
             if self.chance(0.3) and not (self.input_type and self.first_layer):
                 self.move_to(self.quant(self.tip, self.pick([2, 5]), self.spread))
         rows, geometry = self.pick([1, 2, 3, 4, 5]), self.geometry(pooling=False)
-        weights = self.weights((rows, self.values.shape[1], *geometry["kernel_shape"]))
+        if (groups := self.pick([1, self.pick(divisors(self.values.shape[1]))])) > 1:
+            rows, geometry["group"] = groups * self.pick([1, 1, 2]), groups
+        weights = self.weights((rows, self.values.shape[1] // groups, *geometry["kernel_shape"]))
         self.then("Conv", weights, *self.bias(rows), **geometry)
 
     def maybe_pool(self, probability: float) -> None:
@@ -207,6 +230,18 @@ class RandomChain(Chain):
         else:
             self.move_to(self.node("Sub", mean.reshape(self.per_channel), self.tip))
 
+    def bend(self) -> None:
+        """A function that is not linear, and perhaps not monotonic."""
+        self.then("Mul", self.scale(2 / self.spread))
+        op = self.pick(
+            ["LeakyRelu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "Elu", "Abs", ""]
+        )
+        if op:
+            slope = {"alpha": self.pick([0.125, 0.1, -0.5])} if op == "LeakyRelu" else {}
+            self.then(op, **slope)
+        else:
+            self.then("Mul", self.node("Sigmoid", self.tip))
+
     def activate(self) -> None:
         self.maybe_pool(0.3)
         if self.chance(0.7):
@@ -223,13 +258,15 @@ class RandomChain(Chain):
                 self.then("Clip", *ends.values())
         elif self.chance(0.1):
             self.then(self.pick(["Neg", "Identity", "Dropout"]))
+        elif self.chance(0.3):
+            self.bend()
         self.maybe_pool(0.1)
         if self.chance(0.15):
             self.quantize(self.pick([1, 3, 6]), self.pick([(), self.per_channel]))
             self.maybe_pool(0.2)
             if self.chance(0.5):
                 self.normalize()
-        self.quantize(self.pick([1, 1, 2, 2, 3, 4, 5, 8]))
+        self.quantize(self.pick([1, 1, 2, 2, 3, 4, 5, 8, 8, 10]))
         self.maybe_pool(0.25)
 
     def flatten(self) -> None:

@@ -1,8 +1,14 @@
 """Most tests are not about the long run, and would spend most of their time in it."""
 
+import signal
+
 import pytest
 
 from popcheck.tb.stimulus import plan
+
+# A shell's `&` and `nohup` ignore these, and so would the children that some tests send them to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

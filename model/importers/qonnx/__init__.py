@@ -10,12 +10,14 @@ from popcheck.model.io.files import reading
 from popcheck.model.sources import Model
 
 
-def import_qonnx(path: Path, x: Array | None = None, input_type: str | None = None) -> Model:
+def import_qonnx(
+    path: Path, x: Array | None = None, input_type: str | None = None, scale: str = ""
+) -> Model:
     """The network in `path`, with qonnx's executor as its source.
 
     A graph without an input quantizer takes its input's type from `input_type`, else from its
-    annotation, else from the data `x`.
+    annotation, else from the data `x`. `scale` is the `--input-scale` that `x` has had.
     """
     with reading(path, "ONNX"):
-        lowered = lower(read_graph(path), x, input_type)
+        lowered = lower(read_graph(path), x, input_type, scale)
     return Model(lowered.network, path.stem, (QonnxSource(lowered),), lowered.input_type)

@@ -5,9 +5,10 @@ to count them in, and a value that is not a whole number of those is never excus
 of the importer's can appear on both sides of a comparison.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from math import prod
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Units(Terms):
     """For a product, whose weights are `step * m` for whole m."""
 
     step: Array  # for each output channel
+    group_unit: Array  # for each output channel, the `unit` of the channels that it adds up
     binary: bool  # a claim that float32 rounds no sum below 2 ** 24 steps
 
 
@@ -77,7 +79,7 @@ class FloatProduct:
         whole = np.all(np.abs(weights * step - real) <= SLACK / 2 * np.abs(real))
         terms, stray, near = units.count(x)
 
-        scale = per_channel(units.step * units.unit * self.factor, real)
+        scale = per_channel(units.step * units.group_unit * self.factor, real)
         sums = (self.operator(terms, weights) * scale).astype(np.float32) + self.bias
         # Beside the terms: the bias, Gemm's two factors, and the rounding of the exact sum itself.
         spent = (real[0].size + 5) * ROUNDOFF + 2 * SLACK
@@ -100,6 +102,33 @@ def exact_sum(node: OnnxNode, data: Sequence[Array], terms: Sequence[Terms]) -> 
     return sums.astype(np.float32), bound
 
 
+def exact_pool(node: OnnxNode, x: Array, given: Terms) -> tuple[Array, Array]:
+    """As `FloatProduct.exact`, for an average or a sum over pixels."""
+    terms, stray, near = given.count(x)
+    taps, parts = pooled(node, np.ones_like(x[:1])), divisors_of(node)
+    unit = pooled(node, np.broadcast_to(given.unit, x[:1].shape), np.maximum)
+    sums = pooled(node, terms) * (unit / parts)
+    spent = (taps + 3) * ROUNDOFF
+    bound = (pooled(node, stray) + pooled(node, np.abs(x)) * spent) / (1 - spent) / parts
+    bound[~near] = -1
+    return sums.astype(np.float32), bound
+
+
+def divisors_of(node: OnnxNode) -> Array:
+    """What an average divides each of a frame's sums by."""
+    ones = np.ones((1, *node.in_shape), np.float32)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num(np.rint(pooled(node, ones) / node(ones)), nan=1))
+
+
+def pooled(node: OnnxNode, x: Array, merge: np.ufunc = np.add) -> Array:
+    """Each window of a pooling, or the axes of a reduction, merged in float64."""
+    x = x.astype(np.float64)
+    if kernel := node.attribute("kernel_shape"):
+        return np.moveaxis(reduce(merge, _taps(node, x, kernel)), -1, 1)
+    return np.asarray(merge.reduce(x, tuple(a + 1 for a in node.axes))).reshape(-1, *node.shape)
+
+
 def per_channel(values: Array, weights: Array) -> Array:
     """One value for each output channel, shaped to broadcast against the product's result."""
     return values.reshape(-1, *[1] * (weights.ndim - 2))
@@ -107,7 +136,18 @@ def per_channel(values: Array, weights: Array) -> Array:
 
 def _convolve(node: OnnxNode, x: Array, weights: Array) -> Array:
     """ONNX's `Conv` as specified. onnxruntime has none in float64."""
-    kernel, out = np.array(weights.shape[2:]), np.array(node.shape[1:])
+    groups, kernel = node.attribute("group", 1), weights.shape[2:]
+    matrices = weights.reshape(groups, -1, weights.shape[1], prod(kernel)).transpose(3, 0, 2, 1)
+    sums = sum(
+        seen.reshape(-1, groups, len(matrix[0])).swapaxes(0, 1) @ np.ascontiguousarray(matrix)
+        for seen, matrix in zip(_taps(node, x, kernel), matrices, strict=True)
+    )
+    return np.moveaxis(np.swapaxes(sums, 0, 1).reshape(len(x), *node.shape[1:], -1), -1, 1)
+
+
+def _taps(node: OnnxNode, x: Array, sizes: Sequence[int]) -> Iterator[Array]:
+    """What each tap of a kernel sees, with the channels last and zeros for padding."""
+    kernel, out = np.array(sizes), np.array(node.shape[1:])
     stride, dilation = (
         np.array(node.attribute(name, [1] * len(kernel))) for name in ("strides", "dilations")
     )
@@ -118,9 +158,6 @@ def _convolve(node: OnnxNode, x: Array, weights: Array) -> Array:
         "VALID": 0 * padding,
     }.get(node.attribute("auto_pad"), node.attribute("pads", 0 * padding)[: len(kernel)])
     maps = np.pad(np.moveaxis(x, 1, -1), [(0, 0), *zip(before, padding, strict=True), (0, 0)])
-    sums = np.zeros((len(x), *out, len(weights)))
     for tap in np.ndindex(*kernel):
         first = dilation * tap
-        seen = maps[:, *map(slice, first, first + (out - 1) * stride + 1, stride)]
-        sums += np.tensordot(seen, weights[:, :, *tap], (-1, 1))
-    return np.moveaxis(sums, -1, 1)
+        yield maps[:, *map(slice, first, first + (out - 1) * stride + 1, stride)]

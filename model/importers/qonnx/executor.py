@@ -1,4 +1,4 @@
-"""Run one node as qonnx's executor does: a quantizer by qonnx, and any other by onnxruntime."""
+"""Run one node as qonnx's executor does: its own operators by qonnx, and others by onnxruntime."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,20 @@ from math import prod
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from qonnx.core.onnx_exec import execute_node
+from qonnx.custom_op.registry import getCustomOp
 
 from popcheck.model import limits
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, at_most
 from popcheck.model.runtime import run_node, type_of
 
-QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "MultiThreshold"}
+QUANTIZERS = {"Quant", "IntQuant", "BipolarQuant", "MultiThreshold", "Trunc"}
+CUSTOM = QUANTIZERS | {
+    *("FloatQuant", "Im2Col", "MaxPoolNHWC", "QuantAvgPool2d", "XnorPopcountMatMul", "DebugMarker")
+}
+CHANNELS_LAST = "qonnx.custom_op.channels_last"
 _COMPARISONS = 2**31  # qonnx holds a byte for each value and threshold
+_TRUNC_2_INPUTS = 6  # its first version has five
 _SHAPE_VALUES = 64  # an input that decides an output's shape is never longer
 _TOO_NEW = re.compile(r"Unsupported model IR version|official support for domain", re.IGNORECASE)
 
@@ -42,23 +47,35 @@ def output_shape(node: onnx.NodeProto, inputs: Inputs, opset: int) -> tuple[int,
         return _shape(_output_type(*_isolate(node, inputs), opset))
 
 
-def execute(node: onnx.NodeProto, inputs: Inputs, opset: int, output: int = 0) -> Array:
-    """One of the node's outputs. One past the size limit is refused before it is computed."""
+def execute(
+    node: onnx.NodeProto, inputs: Inputs, opset: int, output: int = 0, shape: tuple[int, ...] = ()
+) -> Array:
+    """One of the node's outputs. One past the size limit is refused before it is computed.
+
+    Those of qonnx's operators that change the shape must be told the output's.
+    """
     with refusing("qonnx's executor cannot run it"), np.errstate(all="ignore"):
         alone, given = _isolate(node, inputs)
-        if node.op_type not in QUANTIZERS:
+        if node.op_type not in CUSTOM and node.domain != CHANNELS_LAST:
             _limit(_shape(_output_type(alone, given, opset)))
             return run_node(alone, given, opset)[output]
-        alone.domain, shape = "qonnx.custom_op.general", given["in0"].shape
+        # qonnx imports the Python module that a domain names, so no other may reach it.
+        alone.domain, version = "qonnx.custom_op.general", 1 + (len(inputs) == _TRUNC_2_INPUTS)
+        alone.domain = CHANNELS_LAST if node.domain == CHANNELS_LAST else alone.domain
         if node.op_type == "MultiThreshold":
-            pairs = prod(shape) * given["in1"].shape[-1]
+            pairs = given["in0"].size * given["in1"].shape[-1]
             at_most(pairs, _COMPARISONS, "comparisons at once", "use a smaller layer")
-        else:
-            shape = np.broadcast_shapes(*(value.shape for value in given.values()))
-        _limit(shape)
-        context = {"": None, "out0": np.broadcast_to(0, shape), **given}
-        execute_node(alone, context, onnx.GraphProto(), 1)
-        return np.asarray(context["out0"])
+            shape = given["in0"].shape
+        _limit(shape := shape or np.broadcast_shapes(*(value.shape for value in given.values())))
+        context = {"": None, "out0": np.broadcast_to(np.float32(0), shape), **given}
+        graph = onnx.GraphProto()
+        note = graph.quantization_annotation.add(tensor_name="in0")  # which Im2Col asks for
+        note.quant_parameter_tensor_names.add(key="finn_datatype", value="FLOAT32")
+        operator = getCustomOp(alone, version)
+        if node.domain == CHANNELS_LAST:  # which it hands on to onnxruntime
+            operator.onnx_opset_version = opset
+        operator.execute_node(context, graph)
+        return np.asarray(context["out0"], np.float32)
 
 
 def _limit(shape: tuple[int, ...]) -> None:

@@ -5,19 +5,15 @@ hardware's frame. Padding that a `Pad` node has added holds -1.
 """
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
 from popcheck.model.datatypes import Array, DataType, Ints
 from popcheck.model.errors import InputError
-from popcheck.model.importers.qonnx.nodes import MOVES, SUMS, OnnxGraph, OnnxNode
+from popcheck.model.importers.qonnx.nodes import OnnxGraph, OnnxNode
 from popcheck.model.layers.window import Window
-
-_SCRAMBLED = (
-    "takes values that a Reshape or Transpose has moved between pixels; "
-    "keep the map's axes in order, or flatten the whole map"
-)
+from popcheck.model.numbers import divisors
 
 
 def plain(shape: tuple[int, ...]) -> Ints:
@@ -48,8 +44,8 @@ def move(node: OnnxNode, order: Ints) -> Ints:
     given = np.reshape(node.attribute("pads") or node.constant(1), (2, -1)).T
     pads = np.zeros((order.ndim + 1, 2), int)
     pads[node.constant(3, range(len(pads))).astype(int)] = given
-    if node.attribute("mode", "constant") != "constant" or pads.min() < 0:
-        raise InputError("crops, or pads with something other than a constant; pad with zeros")
+    if pads.min() < 0:
+        raise InputError("both crops and pads; use one node for each")
     return np.pad(order, pads[1:], constant_values=-1)
 
 
@@ -57,10 +53,10 @@ def plan(shape: tuple[int, ...], following: Sequence[OnnxNode]) -> tuple[Ints, i
     """The order, and the channels, to give a tensor so that the nodes after it can stream it."""
     seen = plain(shape)
     for at, node in enumerate(following):
-        if node.op in MOVES:
+        if node.moves:
             seen = move(node, seen)
-        elif node.op in SUMS | {"MaxPool", "Concat"}:
-            if any(later.op in ("Conv", "MaxPool") for later in following[at:]):
+        elif not node.in_place:
+            if any(later.slides for later in following[at:]):
                 seen = np.moveaxis(seen, 0, -1)
             break
     return seen[seen >= 0].argsort().reshape(shape), seen.shape[-1] if seen.ndim else 1
@@ -72,18 +68,20 @@ def matching(node: OnnxNode, graph: OnnxGraph, orders: Mapping[str, Ints]) -> In
     def settled(name: str) -> Ints | None:
         if name in orders:
             return orders[name]
-        if (maker := graph.makers[name]).op in ("Conv", "MaxPool"):
+        if (maker := graph.makers[name]).opaque:
+            return None
+        if maker.op in ("Conv", "MaxPool", "AveragePool"):
             return channel_fastest(maker.shape)
-        if maker.op in SUMS | {"Concat"}:
+        if not (maker.in_place or maker.moves):
             return None
         known = next((order for order in map(settled, maker.reads) if order is not None), None)
-        return move(maker, known) if known is not None and maker.op in MOVES else known
+        return move(maker, known) if known is not None and maker.moves else known
 
     seen = plain(node.shape)
     for later in graph.following(node.gives):
-        if later.op in SUMS | {"MaxPool", "Concat", "Pad"}:
+        if later.op == "Pad" or not (later.in_place or later.moves):
             break
-        if later.op in MOVES:
+        if later.moves:
             seen = move(later, seen)
         elif later.joins and (order := settled(later.gives)) is not None and order.min() >= 0:
             return order.ravel()[seen.ravel().argsort()].reshape(node.shape)
@@ -100,30 +98,64 @@ def concatenated(orders: Sequence[Ints], axis: int, rows: int) -> Ints:
     return np.concatenate(parts, axis)
 
 
-def dense(order: Ints, outputs: int) -> tuple[Ints, Ints]:
-    """For a product over the last axis: the order to take its columns in, and its result's."""
+def dense(order: Ints, outputs: int) -> tuple[Ints, Ints] | None:
+    """For a product over the last axis: the order to take its columns in, and its result's.
+
+    None if a row's values do not arrive together.
+    """
     columns = order.shape[-1]
     row, column = np.divmod(order.reshape(-1, columns), columns)
     if np.any(row != row[:, :1]) or np.any(column != column[0]):
-        raise InputError(_SCRAMBLED)
+        return None
     result = row[:, :1] * outputs + np.arange(outputs)
     return column[0].argsort(), result.reshape(*order.shape[:-1], outputs)
+
+
+def reduced(order: Ints, axes: tuple[int, ...]) -> tuple[int, int, Ints] | None:
+    """For a pooling over whole axes: its taps, its channels, and its result's order.
+
+    None unless the values arrive as (window, tap, channel).
+    """
+    taps = prod(order.shape[axis] for axis in axes)
+    windows = np.sort(np.moveaxis(order, axes, range(-len(axes), 0)).reshape(-1, taps), axis=1)
+    first = windows[:, 0]
+    channels = int(windows[0, 1] - first[0]) if taps > 1 else len(windows)
+    row, channel = np.divmod(first, taps * channels)
+    even = np.array_equal(windows, first[:, None] + channels * np.arange(taps))
+    fits = even and channel.max() < channels and not len(windows) % channels
+    return (taps, channels, row * channels + channel) if fits else None
+
+
+def streamed(order: Ints) -> Ints:
+    """The order in which a map's values must arrive, with any padding where `order` has it."""
+    pixels = np.moveaxis(order >= 0, 0, -1)
+    return np.moveaxis(np.where(pixels, pixels.cumsum().reshape(pixels.shape) - 1, -1), -1, 0)
+
+
+def in_rows(positions: Ints, size: int) -> tuple[Ints, int]:
+    """The shortest row of a frame of `size` that `positions` treat alike, and its length."""
+    for count in reversed(divisors(gcd(len(positions), size))):
+        length = size // count
+        rows = positions.reshape(count, -1)
+        if rows[0].max() < length and np.all(rows - length * np.arange(count)[:, None] == rows[0]):
+            break
+    return rows[0], length
 
 
 def window(
     node: OnnxNode, order: Ints, kernel: Sequence[int], dtype: DataType
 ) -> tuple[Window, bool]:
-    """The windows of a `Conv` or `MaxPool`, and whether the node adds padding of its own."""
+    """The windows over a map in `streamed` order, and whether the node adds padding of its own."""
     if order.ndim not in (2, 3):
         raise InputError(f"slides over {order.ndim - 1} axes; use one or two")
     maps = order.reshape(len(order), -1, order.shape[-1])
     real = np.argwhere(maps[0] >= 0)
-    if not len(real):
+    if not len(real) or np.any((maps >= 0) != (maps[0] >= 0)):
         raise InputError("takes a map that is padded with channels; pad only height and width")
     before, end = real.min(axis=0), real.max(axis=0) + 1
     inner = maps[:, before[0] : end[0], before[1] : end[1]]
-    if inner.size != np.sum(maps >= 0) or np.any(inner != channel_fastest(inner.shape)):
-        raise InputError(_SCRAMBLED)
+    if inner.min() < 0:
+        raise InputError("takes padding that a Reshape has moved into the map; pad after that")
 
     def pair(values: Sequence[int] | None, default: int) -> Ints:
         return np.array([default, default, *(values or ())][-2:])

@@ -9,23 +9,37 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from popcheck.model.datatypes import Array
+from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
-from popcheck.model.importers.qonnx.executor import execute
+from popcheck.model.host import FUNCTIONS
+from popcheck.model.importers.qonnx.executor import QUANTIZERS, execute
+from popcheck.model.importers.qonnx.obstacles import Obstacle
 
 T = TypeVar("T")
 SUMS = {"MatMul", "Gemm", "Conv"}
 RESHAPES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"}
 MOVES = RESHAPES | {"Transpose", "Pad"}
-ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "Round", "BatchNormalization"}
+ELEMENTWISE = {
+    *("Add", "Sub", "Mul", "Div", "Neg", "Relu", "Clip", "Min", "Max", "Round", "Floor", "Ceil"),
+    *("BatchNormalization", "DequantizeLinear", "LeakyRelu", "PRelu", "Abs", "Gelu", *FUNCTIONS),
+}
+QUANTIZING = QUANTIZERS | {"QuantizeLinear", "Sign"}
+MAX_POOLS = {"MaxPool", "GlobalMaxPool", "ReduceMax"}
+SUM_POOLS = {"AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"}
+RESIZES = {"Resize", "Upsample", "DepthToSpace", "SpaceToDepth"}
+GATHERS = RESIZES | {"Slice", "Split", "Gather", "Tile", "Expand", "Im2Col"}
 PICKS = {"TopK", "ArgMax", "ArgMin"}
 FLOATS = {onnx.TensorProto.FLOAT: "float32", onnx.TensorProto.DOUBLE: "float64"}
 JOINS = {"Add", "Sub", "Concat"}
+FLOAT32 = np.dtype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class OnnxNode:
-    """One operation on the data. Shapes leave out the batch."""
+    """One operation on the data. Shapes leave out the batch.
+
+    Data goes from node to node as float32, which holds all that a `QuantizeLinear` can give.
+    """
 
     proto: onnx.NodeProto
     opset: int
@@ -35,6 +49,12 @@ class OnnxNode:
     shape: tuple[int, ...] = ()
     weight_scale: Array | None = None  # the step of each value of input 1, if it was quantized
     output: int = 0  # which of its outputs is meant
+    in_kind: np.dtype[Any] = FLOAT32  # the data's type in the graph
+    kind: np.dtype[Any] = FLOAT32  # and that of its output
+    # If it only picks values: the position in a frame of each that it gives, or -1 for padding.
+    picks: Ints | None = None
+    gate: "OnnxNode | None" = None  # a function of the data, by which a `Mul` multiplies the data
+    opaque: bool = False  # it is refused, or follows one that is, so its shapes mean nothing
 
     @property
     def op(self) -> str:
@@ -42,7 +62,7 @@ class OnnxNode:
 
     @property
     def name(self) -> str:
-        return _name(self.proto)
+        return name_of(self.proto)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -56,6 +76,48 @@ class OnnxNode:
     @property
     def joins(self) -> bool:
         return len(self.slots) > 1 or self.op == "Concat"
+
+    @property
+    def quantizes(self) -> bool:
+        return self.op in QUANTIZING or (self.op == "Clip" and self.kind != FLOAT32)
+
+    @property
+    def moves(self) -> bool:
+        """Whether each value stays where it is in the hardware's frame, under another index."""
+        return self.op in MOVES and self.picks is None
+
+    @property
+    def in_place(self) -> bool:
+        """Whether each value that it gives follows from the one at the same index."""
+        return self.op in ELEMENTWISE | QUANTIZING
+
+    @property
+    def uniform(self) -> bool:
+        """Whether each of its constants is one value."""
+        return all(each is None or each.size == 1 for each in self.inputs)
+
+    @property
+    def slides(self) -> bool:
+        """Whether it takes a map whose first axis is the channel."""
+        if self.op.startswith("Reduce"):
+            return len(self.in_shape) > 1 and 0 not in self.axes
+        return self.op in MAX_POOLS | SUM_POOLS | RESIZES | {"Conv"}
+
+    @property
+    def takes_integers(self) -> bool:
+        """Whether it can work only on evenly spaced values."""
+        return self.op in SUMS | SUM_POOLS | {"Im2Col"} or self.joins
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Of a frame: those that a global pooling or a reduction runs over. The batch is -1."""
+        rank = len(self.in_shape)
+        if self.op.startswith("Global"):
+            return tuple(range(1, rank))
+        given = self.constant(1, self.attribute("axes", [])).ravel()
+        if not given.size and not self.attribute("noop_with_empty_axes"):
+            given = np.arange(rank + 1)
+        return tuple(sorted(int(axis) % (rank + 1) - 1 for axis in given))
 
     @property
     def gives_classes(self) -> bool:
@@ -75,22 +137,31 @@ class OnnxNode:
         """The output for any number of frames, by qonnx's executor."""
         if self.op in RESHAPES - {"Cast"}:
             return data[0].reshape(len(data[0]), *self.shape)
+        if self.picks is not None:
+            values = data[0].reshape(len(data[0]), -1).take(self.picks, axis=1)
+            return np.where(self.picks < 0, np.float32(self.attribute("pad_value", 0)), values)
+        values = self.run(*data)
+        return values if self.op in PICKS | {"Cast"} else values.astype(np.float32, copy=False)
+
+    def run(self, *data: Array) -> Array:
+        """The output in the graph's own type."""
         inputs = list(self.inputs)
         for slot, values in zip(self.slots, data, strict=True):
-            inputs[slot] = values
+            inputs[slot] = values if self.in_kind == FLOAT32 else values.astype(self.in_kind)
+        if self.gate:
+            inputs[1 - self.slots[0]] = self.gate(*data)
         return execute(self.proto, inputs, self.opset, self.output)
 
 
 @dataclass(frozen=True, eq=False)
 class OnnxGraph:
-    nodes: tuple[
-        OnnxNode, ...
-    ]  # from the input to the scores: a final Softmax or the like is left off
+    nodes: tuple[OnnxNode, ...]  # from the input to the scores, so without a final Softmax
     input_shape: tuple[int, ...]
     annotation: str | None  # the input's type, if the file names one
     to_output: tuple[OnnxNode, ...] = ()  # from the scores to the graph's first output
     to_label: tuple[OnnxNode, ...] = ()  # from the scores to the classes that it picks, if it does
     classifies: bool = False  # whether it picks classes, or gives their probabilities
+    obstacles: tuple[Obstacle, ...] = ()  # that reading it has met
 
     @property
     def input(self) -> str:
@@ -114,9 +185,20 @@ class OnnxGraph:
         found: dict[str, OnnxNode] = {}
         maps: set[str] = set()  # the tensors that have such a way
         for node in reversed(self.nodes):
-            slides = node.op in ("Conv", "MaxPool") or (node.op not in SUMS and node.gives in maps)
+            if node.opaque:
+                continue
+            slides = node.slides or (node.op not in SUMS and node.gives in maps)
             found |= {name: node for name in node.reads if slides or name not in maps}
             maps.update(node.reads if slides else ())
+        return found
+
+    @cached_property
+    def wanted_as_integers(self) -> set[str]:
+        """The tensors from which a product, a sum or a join is reached before any quantizer."""
+        found: set[str] = set()
+        for node in reversed(self.nodes):
+            if not node.quantizes and (node.takes_integers or node.gives in found):
+                found.update(node.reads)
         return found
 
     def following(self, name: str, alone: bool = False) -> list[OnnxNode]:
@@ -151,9 +233,9 @@ def attribute_of(proto: onnx.NodeProto, name: str, default: Any) -> Any:
     return default
 
 
-def _name(proto: onnx.NodeProto) -> str:
+def name_of(proto: onnx.NodeProto) -> str:
     return str(proto.name or proto.output[0])
 
 
 def describe(proto: onnx.NodeProto) -> str:
-    return f"node {_name(proto)!r} ({proto.op_type})"
+    return f"node {name_of(proto)!r} ({proto.op_type})"

@@ -18,8 +18,7 @@ import numpy as np
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import about
 from popcheck.model.host import run_steps
-from popcheck.model.importers.qonnx.exact import FloatProduct, exact_sum
-from popcheck.model.importers.qonnx.executor import QUANTIZERS
+from popcheck.model.importers.qonnx.exact import FloatProduct, exact_pool, exact_sum
 from popcheck.model.importers.qonnx.inputs import parse_type
 from popcheck.model.importers.qonnx.layout import to_hardware
 from popcheck.model.importers.qonnx.lowering import Lowered
@@ -81,7 +80,7 @@ class ModelRun:
 
     def at(self, node: OnnxNode, values: Array) -> Iterator[Check]:
         """Check the output of a quantizer. Other nodes have no counterpart in the network."""
-        if (tap := self.lowered.taps.get(node)) and node.op in QUANTIZERS:
+        if (tap := self.lowered.taps.get(node)) and node.quantizes:
             ours = self.activations[tap.tensor]
             if ours.shape[1] == tap.order.max() + 1:
                 ours = run_steps(tap.steps, ours)
@@ -111,10 +110,12 @@ class QonnxSource:
         x = arrange(x, self.lowered.network.input_shape)
         labels: list[Ints] = [np.zeros(0, np.int64)]
         rounded: list[Rounded] = []
+        outputs: list[Array] = []
         mismatches, first, low, high = 0, None, np.inf, -np.inf
         for start in range(0, len(x), self._batch):
             batch = x[start : start + self._batch]
-            _, seen = self.observe(ModelRun(self.lowered, network, batch))
+            theirs, seen = self.observe(ModelRun(self.lowered, network, batch))
+            outputs.append(through(self.lowered.graph.to_output, theirs))
             labels.append(_of_kind(seen, "label").expected[:, 0])
             scores = _of_kind(seen, "scores").actual
             low, high = min(low, float(scores.min())), max(high, float(scores.max()))
@@ -138,13 +139,14 @@ class QonnxSource:
             outputs=prod(self.lowered.graph.nodes[-1].shape),
             span=max(high - low, 0),
             classes=self.lowered.graph.classifies,
+            output=np.concatenate(outputs) if outputs else None,
         )
 
     def sample(self, network: Network, rng: np.random.Generator, frames: int) -> Array:
         shape = (frames, *network.input_shape)
         if self.lowered.input_type:
-            dtype, fraction = parse_type(self.lowered.input_type)
-            return (dtype.random(rng, shape) * 2.0**-fraction).astype(np.float32)
+            code = parse_type(self.lowered.input_type)
+            return run_steps(code.decode, code.dtype.random(rng, shape))
         low, high = network.input_range or (-1.0, 1.0)
         return rng.uniform(low, high, shape).astype(np.float32)
 
@@ -180,11 +182,17 @@ class QonnxSource:
         return [*checks, *model.at_end(scores)]
 
     def unrounded(self, node: OnnxNode, data: list[Array]) -> tuple[Array, Array] | None:
-        """For a product or a sum of tensors: the exact result, and the bound on float32's error."""
+        """For a product or any other sum: the exact result, and the bound on float32's error."""
         tap = self.lowered.taps.get(node)
         if tap and tap.units:
             return FloatProduct.of(node).exact(data[0], tap.units)
-        return exact_sum(node, data, tap.terms) if tap and tap.terms else None
+        if not tap or not tap.terms:
+            return None
+        return (
+            exact_sum(node, data, tap.terms)
+            if node.joins
+            else exact_pool(node, data[0], tap.terms[0])
+        )
 
     @cached_property
     def _batch(self) -> int:

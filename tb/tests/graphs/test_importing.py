@@ -80,6 +80,8 @@ def along(axis):
         ending_in_a_concatenation,
         scales_by_channel,
         a_sign_that_is_quantized_again,
+        lambda g: g.scores(g.node("Add", x := g.quant("x"), g.node("Relu", x))),
+        lambda g: g.scores(g.node("Add", x := g.quant("x"), g.quant(x, 0.75))),
         *map(along, (2, 3, -1)),
         lambda g: g.scores(g.node("Add", x := g.quant("x"), x)),
         lambda g: g.scores(g.relu(g.node("Add", g.conv(x := g.quant("x"), 2), x))),
@@ -93,12 +95,11 @@ def test_an_awkward_graph_equals_qonnx(net, make):
 @pytest.mark.parametrize(
     ("join", "cause"),
     [
-        (lambda g, x: g.node("Add", x, g.quant(x, 0.75)), "scales of 0.5 and 0.75"),
-        (lambda g, x: g.node("Add", x, g.node("Relu", x)), "not evenly spaced"),
+        (lambda g, x: g.node("Add", x, g.quant(x, 2**-30)), "times apart"),
+        (lambda g, x: g.node("Add", x, g.node("Tanh", x)), "not evenly spaced"),
         (lambda g, x: g.node("Mul", x, x), "only Add, Sub and Concat"),
         (lambda g, x: g.node("Add", x, g.quant(g.conv(x, 1))), "broadcasts"),
         (lambda g, x: g.node("Add", x, g.quant("x", 1)), "quantize the input once"),
-        (lambda g, x: g.node("Add", x, g.node("Transpose", x, perm=[0, 1, 3, 2])), "orders"),
     ],
 )
 def test_a_join_without_an_exact_meaning_is_refused(net, join, cause):

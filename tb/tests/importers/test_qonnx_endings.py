@@ -50,9 +50,9 @@ def argmax(chain, **attributes):
 PICKS = {
     "plain": (lambda: argmax(scores(), keepdims=0), True),
     "last": (lambda: argmax(scores(), select_last_index=1), False),
-    "least": (lambda: scores().then("ArgMin", axis=-1), False),
+    "least": (lambda: scores().then("ArgMin", axis=-1), True),
     "top 3": (lambda: top(scores(), 3), True),
-    "bottom 2": (lambda: top(scores(), 2, largest=0), False),
+    "bottom 2": (lambda: top(scores(), 2, largest=0), True),
     "least of a falling scale": (lambda: top(scores(-1), largest=0), True),
     "saturated sigmoid": (lambda: argmax(scores(4).then("Sigmoid")), False),
     "mild sigmoid": (lambda: argmax(scores(2**-9).then("Sigmoid")), True),

@@ -10,7 +10,7 @@ from onnx import helper
 
 import popcheck
 from popcheck.model.errors import InputError
-from popcheck.model.importers.qonnx import lowering
+from popcheck.model.importers.qonnx import products
 from popcheck.scripts.cli import run
 from popcheck.tb.random_graphs import import_graph
 from popcheck.tb.random_graphs.builder import Chain
@@ -39,15 +39,15 @@ SLIPS = {
     "weights": lambda ints, scale, bias, grid: (off_by_one(ints), scale, bias, grid),
     "scale": lambda ints, scale, bias, grid: (ints, scale * (1 + 2e-6), bias, grid),
     "bias": lambda ints, scale, bias, grid: (ints, scale, bias + np.float32(1e-4), grid),
-    "input scale": lambda i, s, b, grid: (i, s, b, replace(grid, scale=grid.scale * (1 + 1e-5))),
+    "input scale": lambda i, s, b, grid: (i, s, b, replace(grid, unit=grid.unit * (1 + 1e-5))),
     "zero point": lambda i, s, b, grid: (i, s, b, replace(grid, zero=grid.zero + 2**-10)),
 }
 
 
 def slip(monkeypatch, name):
-    right = lowering.sums_of
+    right = products.sums_of
     monkeypatch.setattr(
-        lowering, "sums_of", lambda node, *rest: right(node, *SLIPS[name](*rest[:4]), rest[4])
+        products, "sums_of", lambda node, *rest: right(node, *SLIPS[name](*rest[:4]), rest[4])
     )
 
 
@@ -65,8 +65,8 @@ def test_a_constant_that_is_imported_slightly_wrong_is_a_mismatch(monkeypatch, o
 
 
 def test_a_weight_scale_that_is_misread_from_the_start_is_a_mismatch(monkeypatch):
-    right, chain = lowering.integer_weights, wide()
-    monkeypatch.setattr(lowering, "integer_weights", lambda n: (right(n)[0], right(n)[1] * 1.00001))
+    right, chain = products.integer_weights, wide()
+    monkeypatch.setattr(products, "integer_weights", lambda n: (right(n)[0], right(n)[1] * 1.00001))
     model = import_graph(chain.model())
 
     assert model.sources[0].compare(model.network, chain.x).mismatches == 20

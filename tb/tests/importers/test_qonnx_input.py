@@ -65,6 +65,9 @@ def test_a_stated_type_beats_the_annotation_which_beats_the_data():
         ([[np.nan, 1]], None, "NaN"),
         (None, "INT17", "at most 16 bits"),
         (None, "FLOAT32", "cannot use the input type"),
+        (FLOATS.reshape(-1, 2), None, "no type of 16 bits holds the data"),
+        ([[0.2, 0.3]], "UINT8*1/255", "must be whole numbers"),
+        (None, "UINT8*1/0", "cannot use the input type"),
         ([[0.5, 1]], "INT4", "must be whole numbers"),
         ([[1 + 1e-12, 1]], "FIXED<8,4>", "must be whole numbers"),
         ([[8, 1]], "FIXED<8,4>", "from -128 to 127"),
@@ -97,26 +100,20 @@ def pad(chain, *value):
 # Each continues a quantized 4 x 4 x 4 map, and its last node is the one to blame.
 UNSUPPORTED = {
     "float weights": lambda c: c.then("MatMul", FLOATS),
-    "grouped": lambda c: c.then("Conv", np.ones((4, 2, 1, 1)), group=2),
-    "average pooling": lambda c: c.then("AveragePool", kernel_shape=[2, 2]),
-    "use max pooling": lambda c: c.then("GlobalAveragePool"),
-    "is not supported": lambda c: c.then("Tanh"),
-    "quantizer of 1 to 8 bits": lambda c: conv(conv(c)),
-    "takes float values": lambda c: conv(quant(conv(c), bits=9)),
-    "not evenly spaced": lambda c: conv(c.then("Relu")),
+    "is not supported": lambda c: c.then("Sin"),
+    "use a batch norm": lambda c: c.then("InstanceNormalization", *np.ones((2, 4))),
+    "mode='nearest'": lambda c: c.then("Resize", np.zeros(0), [1, 1, 2, 2], mode="linear"),
+    "mixes frames": lambda c: c.then("ReduceMean", axes=[0, 1]),
     "no integer of its input stands for": lambda c: conv(quant(c, zero=0.5), pads=[1] * 4),
-    "different scales": lambda c: conv(quant(c, np.abs(FLOATS[0]).reshape(4, 1, 1))),
     "from pixel to pixel": lambda c: conv(c.then("Add", np.eye(4))),
-    "between pixels": lambda c: conv(quant(conv(c)).then("Transpose", perm=[0, 1, 3, 2])),
     "keep the batch": lambda c: c.then("Transpose", perm=[1, 0, 2, 3]),
     "first input": lambda c: c.move_to(c.node("Div", 1, c.tip)),
     "divides by zero": lambda c: c.then("Div", 0),
     "infinite parameter": lambda c: c.then("BatchNormalization", *-np.ones((4, 4))),
     "bit width": lambda c: quant(c, bits=2.5),
     "leaves float32": lambda c: c.then("Cast", to=onnx.TensorProto.INT8),
-    "must come last": lambda c: c.then("Flatten").then("Softmax").then("Neg"),
     "of all scores": lambda c: c.then("Softmax", axis=1),
-    "pad with zeros": lambda c: conv(c).then("Pad", c.constant([0] * 8, np.int64), mode="edge"),
+    "crops and pads": lambda c: c.then("Pad", c.constant([0] * 6 + [1, -1], np.int64)),
     "follows a Pad": lambda c: pad(c).then("MatMul", np.ones((5, 1))),
     "own padding alone": lambda c: pad(conv(c)).then("MaxPool", kernel_shape=[2, 2]),
     "another value": lambda c: conv(pad(c, 1), pads=[1] * 4),
@@ -137,7 +134,7 @@ def test_an_unsupported_graph_is_refused_by_the_nodes_name(message):
 def test_a_graph_with_the_wrong_ends_is_refused():
     two_inputs, integers, inner_output = (dense().then("Relu").model() for _ in range(3))
     two_inputs.graph.input.add(name="other")
-    integers.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.INT8
+    integers.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
     inner_output.graph.output.add(name="MatMul_0")
     graphs = {
         "2 inputs": two_inputs,

@@ -10,11 +10,8 @@ from qonnx.transformation.fold_constants import FoldConstants
 from qonnx.transformation.infer_shapes import InferShapes
 
 from popcheck.model.importers.qonnx.source import ModelRun
-from popcheck.model.layers import Add, Concat
-from popcheck.model.layers.matvec import MatVec
+from popcheck.model.layers import layer_kinds
 from popcheck.model.layers.pool import Pool
-from popcheck.model.layers.threshold import Threshold
-from popcheck.model.layers.window import Window
 from popcheck.tb.random_graphs import import_graph, random_graph
 from popcheck.tb.random_graphs.chains import ROUNDING_MODES
 
@@ -55,7 +52,11 @@ def test_the_first_seeds_agree_and_cover_every_kind_of_layer():
     graphs, networks = zip(*map(check, range(40)), strict=True)
 
     layers = [layer for network in networks for layer in network.layers]
-    assert {type(layer) for layer in layers} == {Add, Concat, MatVec, Pool, Threshold, Window}
+    assert {type(each).__name__ for each in layers} == layer_kinds().keys() - {
+        "Argmax",
+        "GroupSum",
+        "Lut",
+    }
     assert any(layer.minimum.any() for layer in layers if isinstance(layer, Pool))
     modes = {a.s.decode() for g in graphs for a in attributes(g) if a.name == "rounding_mode"}
     assert modes == set(ROUNDING_MODES)

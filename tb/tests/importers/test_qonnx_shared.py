@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
+from popcheck.model.builder import with_thresholds_inside
 from popcheck.model.importers import load_model
 from popcheck.model.io.storage import load_network, network_bytes, save_network
 
@@ -39,7 +40,7 @@ def test_a_public_model_equals_its_expected_file_and_its_source(shared, name, tm
     np.testing.assert_array_equal(labels, expected.get("labels", expected["scores"][:, 0] > 0))
     np.testing.assert_array_equal(agreement.labels, labels)
     assert (agreement.mismatches, agreement.first) == (0, None)
-    first = model.network.layers[0]
+    first = with_thresholds_inside(model.network).layers[0]
     assert (model.input_type, str(first.weight_type), str(first.out_type)) == MODELS[name]
     again = load_model(path, None, model.input_type).network
     assert network_bytes(again) == network_bytes(model.network)

@@ -231,9 +231,9 @@ def test_layers_that_do_not_chain_are_refused():
         Network((first, Argmax(3, INT8)))
 
 
-@pytest.mark.parametrize("scale", [-1.0, 0.0, [1.0, 2.0]])
-def test_an_argmax_in_hardware_must_not_change_the_label(scale):
-    layers = (MatVec(np.eye(2), BINARY, INT2),)
-    assert Network(layers, tail=(Step("mul", 0.5),)).with_argmax().predict([[0, 1]])[1] == [1]
+@pytest.mark.parametrize("step", [Step("mul", 0.0), Step("max", 0.0), Step("floor")])
+def test_an_argmax_in_hardware_must_not_change_the_label(step):
+    layers, half = (MatVec(np.eye(2), BINARY, INT2),), Step("mul", 0.5)
+    assert Network(layers, tail=(half,)).with_argmax().predict([[0, 1]])[1] == [1]
     with pytest.raises(InputError, match="--argmax"):
-        Network(layers, tail=(Step("mul", scale),)).with_argmax()
+        Network(layers, tail=(half, step)).with_argmax()
