@@ -91,6 +91,7 @@ class Env:
     effort: float = 0.0  # microseconds a cycle, for logic that the links and probes do not tell of
     instances: tuple[Instance, ...] = ()  # between the links, if it has any inside
     spare_outputs: tuple[str, ...] = ()  # ports that are left open
+    block_bytes: int = 2**24  # of a block's trace, for which the simulator keeps room
 
     @cached_property
     def inputs(self) -> list[LinkProbe]:

@@ -14,7 +14,6 @@ from popcheck.tb.sim.env import Env, PeProbe
 
 HARNESS = "popcheck_harness"
 LONGEST_BLOCK = 2**16
-_BLOCK_BYTES = 2**24
 _ENDING = """`ifdef VERILATOR
   bit present /* verilator public_flat_rd */ = 1'b1;  // lets VPI find this scope
 `else
@@ -33,7 +32,7 @@ def block_cycles(env: Env) -> int:
     bits = [link.bits for link in env.links] + [port.bits for port in env.weights]
     size = sum(8 * ceil_div(each, 64) + 4 for each in bits)
     size += sum(probe.fold.pe * kind.itemsize for probe in env.probes for kind in logged(probe))
-    return min(LONGEST_BLOCK, 1 << max(_BLOCK_BYTES // size, 64).bit_length() - 1)
+    return min(LONGEST_BLOCK, 1 << max(env.block_bytes // size, 64).bit_length() - 1)
 
 
 def logged(probe: PeProbe) -> tuple[np.dtype[Any], np.dtype[Any]]:

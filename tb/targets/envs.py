@@ -88,4 +88,5 @@ def instance_env(
         tuple(feeds),
         shuffle=shuffle,
         instances=(replace(instance, inputs=tuple(ports), outputs=(link_out,)),),
+        block_bytes=2**21,  # a design may have hundreds of slices
     )
