@@ -6,6 +6,7 @@ Needs `pip install 'popcheck[train,brevitas]'`. The digits ship with scikit-lear
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -50,12 +51,12 @@ def train(network: nn.Module, x: torch.Tensor, y: torch.Tensor) -> None:
     network.eval()
 
 
-def main(out: Path) -> int:
+def main(out: Path, make: Callable[[], nn.Module] = make_network) -> int:
     torch.manual_seed(0)
     digits = load_digits()
     images = (digits.images[:, None] / 8 - 1).astype(np.float32)
     x_train, x_test, y_train, y_test = train_test_split(images, digits.target, random_state=0)
-    network = make_network()
+    network = make()
     train(network, torch.from_numpy(x_train), torch.from_numpy(y_train))
 
     with TemporaryDirectory() as folder:

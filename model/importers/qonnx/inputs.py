@@ -103,16 +103,18 @@ def _type_of(values: Array, step: str) -> str:
 
 
 def _own_steps(values: Array) -> Iterator[tuple[str, float]]:
-    """The widest step that the values lie on, counted from zero and then from the least."""
+    """The steps that the values lie on, with their offsets. One with an offset must be wider."""
+    found, peak = [], np.abs(values).max()
     for offset, least in zip((0.0, float(values[0])), _FEWEST_VALUES, strict=True):
-        if len(values) < least:
-            return
-        span, peak = np.abs(values - offset).max(), np.abs(values).max()
-        shares = (values - offset) / (span or 1)
-        if span and (count := fewest_steps(shares, 2**INPUT_BITS - 1, _ROUNDING * peak / span)):
-            whole = round(count / span)
-            plain = abs(count / span - whole) <= _ROUNDING * whole
-            yield f"1/{whole}" if plain else f"{span / count:.17g}", offset
+        if len(values) >= least:
+            span = np.abs(values - offset).max()
+            count = fewest_steps(
+                (values - offset) / span, 2**INPUT_BITS - 1, _ROUNDING * peak / span
+            )
+            found += [(span / count, offset)] if count else []
+    for step, offset in sorted(found, key=lambda each: -each[0] / (1.5 if each[1] else 1)):
+        whole = round(1 / step)
+        yield f"1/{whole}" if abs(1 / step - whole) <= _ROUNDING * whole else f"{step:.17g}", offset
 
 
 def input_span(head: Sequence[Step], dtype: DataType) -> tuple[float, float] | None:

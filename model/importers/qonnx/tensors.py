@@ -203,7 +203,8 @@ class Tensor:
             end += 1
         steps = fitted(self.pending, period)
         grid = Grid.of_line(Line.of(steps[:start], period))
-        if start == end or not grid or np.any(grid.zero % 1) or self.dtype.bipolar:
+        alone = start < end and Line.of(steps[end:], period) and not self.dtype.bipolar
+        if not alone or not grid or np.any(grid.zero % 1):
             return False
         sign, size = np.sign(grid.scale), np.abs(grid.scale)
         reached = sign * (np.array([[self.dtype.lo], [self.dtype.hi]]) - grid.zero)

@@ -82,3 +82,34 @@ def test_cnv_at_finns_rate_gives_the_boards_scores(shared, name):
     assert report.passed and report.cycles_per_frame <= 9132
     assert np.array_equal(report.scores, [*expected["scores"][:8], expected["board_scores"]])
     assert report.latency_cycles < 56_600 / 2 and report.lane_use >= 0.7
+
+
+PUBLIC = ["mlperf_autoencoder", "mlperf_dscnn", "mlperf_kws_w3a3", "mnist_16bit", "radioml_vgg10"]
+
+
+def public(shared, name, frames):
+    expected = np.load(shared / f"expected/public/{name}.npz")
+    data = expected if "x" in expected else np.load(shared / "datasets/cifar10_test_1000.npz")
+    return shared / f"models/public/{name}.onnx", data["x"][:frames], expected["scores"][:frames]
+
+
+@pytest.mark.parametrize("name", [*PUBLIC, "mlperf_resnet8", pytest.param("espcn", marks=slow)])
+def test_a_public_network_equals_its_expected_file_but_for_proven_ties(shared, name):
+    path, x, expected = public(shared, name, 8)
+    model = popcheck.load_model(path, x)
+    agreement = model.sources[0].compare(model.network, x)
+    plain = np.setdiff1d(
+        np.arange(len(x)), [each.frame for each in agreement.rounded if each.hidden]
+    )
+
+    assert not agreement.mismatches and len(plain)
+    np.testing.assert_allclose(model.network.predict(x)[0][plain], expected[plain], atol=1e-5)
+
+
+@slow
+@pytest.mark.parametrize("name", ["mlperf_autoencoder", "mlperf_kws_w3a3", "mnist_16bit"])
+def test_a_public_network_passes_on_its_pins(shared, name):
+    path, x, expected = public(shared, name, 8)
+    report = popcheck.verify(path, x)
+    assert report.passed and not report.source_ties
+    np.testing.assert_allclose(report.scores, expected, atol=1e-5)

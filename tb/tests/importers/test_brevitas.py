@@ -232,9 +232,25 @@ def test_both_of_pytorchs_exporters_give_the_same_scores(case, tmp_path):
     np.testing.assert_array_equal(other.network.predict(X)[0], model.network.predict(X)[0])
 
 
-@pytest.mark.slow
-def test_the_example_trains_exports_and_verifies(tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/brevitas_digits.py"))
+@pytest.fixture(params=["digits", "resnet", "mobilenet"])
+def example(request, monkeypatch):
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[3] / "examples")
+    return runpy.run_path(str(folder / f"brevitas_{request.param}.py"))
 
-    assert example["main"](tmp_path) == 0
+
+def test_an_examples_module_agrees_with_the_network(example):
+    torch.manual_seed(0)
+    x, module = torch.randn(16, 1, 8, 8), example["make_network"]()
+    module(x)
+    model = load_model(module.eval(), x.numpy())
+
+    assert [source.compare(model.network, x.numpy()).mismatches for source in model.sources] == [
+        0,
+        0,
+    ]
+
+
+@pytest.mark.slow
+def test_an_example_trains_exports_and_verifies(example, tmp_path):
+    assert example["main"](tmp_path, example["make_network"]) == 0
     assert json.loads((tmp_path / "report.json").read_text())["accuracy"] > 0.9
