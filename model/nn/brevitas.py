@@ -295,7 +295,7 @@ def _slack(node: OnnxNode, size: Array) -> Array | float:
     if node.op == "Div":  # may be a product with the reciprocal
         return 4 * ROUNDOFF * np.abs(node(size))
     if node.op in (*FUNCTIONS, "Gelu") or node.gate:  # each library has its own approximation
-        return _FUNCTION_ERROR * (1 + size)
+        return np.asarray(_FUNCTION_ERROR * (1 + size))
     if node.op != "BatchNormalization":
         return 0.0
     along = (-1, *[1] * (len(node.shape) - 1))

@@ -35,8 +35,7 @@ class Chain:
         out, domain = f"{op}_{len(self.graph.node)}", self.domain if op in CUSTOM else ""
         node = helper.make_node(op, names, [out], out, domain=domain, **attributes)
         self.graph.node.append(node)
-        inputs = [self.known[name] if name else None for name in names]
-        self.known[out] = execute(node, inputs, self.opset)
+        self.known[out] = execute(node, [self.known[n] if n else None for n in names], self.opset)
         return out
 
     def then(self, op: str, *inputs: Any, **attributes: Any) -> "Chain":
