@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from fractions import Fraction
-from math import floor
+from math import ceil, floor
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from popcheck.model.layers.threshold import Threshold
 from popcheck.model.nodes import batches
 
 _MOST_SHIFT, _FLOAT32_BITS = 32, 24
+RANK_BITS = 16  # of the least multiplier
 
 
 def as_requantizer(layer: Threshold) -> Requantize | None:
@@ -43,7 +44,7 @@ def as_requantizer(layer: Threshold) -> Requantize | None:
 def on_one_scale(line: Line, dtype: DataType) -> Requantize:
     """Integers that rank as the channels' values on `line` do.
 
-    That is exact where the channels share a scale, and otherwise as fine as float32.
+    That is exact where the channels share a scale, and otherwise good to `RANK_BITS` or more.
     """
     ratios = line.scale / np.abs(line.scale).max()
     offsets = -line.zero * ratios
@@ -54,7 +55,14 @@ def on_one_scale(line: Line, dtype: DataType) -> Requantize:
         offsets = np.floor(offsets) * unit + ranks
     else:
         peak = int(max(-dtype.lo, dtype.hi) + np.abs(offsets).max())
-        unit = 1 << min(_FLOAT32_BITS, max(limits.VALUE_BITS - 2 - peak.bit_length(), 0))
+        spread = ceil(-np.log2(np.abs(ratios).min()))
+        bits = min(_FLOAT32_BITS + spread, limits.VALUE_BITS - 2 - peak.bit_length())
+        if bits - spread < RANK_BITS:
+            raise InputError(
+                "the classes' scales lie too far apart for hardware to rank their scores; "
+                "leave out --argmax"
+            )
+        unit = 1 << bits
         offsets = np.rint(offsets * unit)
     multipliers = np.rint(ratios * unit)
     ends = np.array([[dtype.lo], [dtype.hi]]) * multipliers + offsets

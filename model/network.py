@@ -21,7 +21,7 @@ from popcheck.model.nodes import INPUT, NO_HINTS, Hints, Node, batches, evaluate
 LabelRule = Literal["argmax", "last_argmax", "highest_bit", "above", "value"]
 _LISTED_BITS = 25  # float32 tells no more values apart
 _SOFTMAXES = ("softmax", "log_softmax")
-SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
+_SOFTMAX_GAP = 2.0**-16  # a float32 softmax still tells the greatest score from one this far below
 
 
 @dataclass(frozen=True)
@@ -193,14 +193,14 @@ class Network:
     def with_argmax(self) -> "Network":
         """The same classifier with the label picked in hardware. Its one score is the label.
 
-        Where the classes differ in bias or scale, the hardware ranks them in exact arithmetic. So
-        it may pick another of two classes whose float32 scores differ only by their rounding.
+        Where the classes differ in bias or scale, the hardware ranks them as whole numbers. So it
+        may pick another of two classes whose float32 scores differ only in their last bits.
         """
         if isinstance(self.layers[-1], Argmax):
             return self
         added: list[Layer] = []
         if self.label_rule != "argmax" or not self._tail_keeps_order():
-            steps, gap = self._up_to_a_softmax
+            steps, gap = self.up_to_a_softmax
             line = Line.of(steps, self.out_size) if self.label_rule == "argmax" else None
             if not line or self.out_type.bipolar or np.abs(line.scale).min() <= gap:
                 raise InputError(
@@ -223,14 +223,14 @@ class Network:
         )
 
     @property
-    def _up_to_a_softmax(self) -> tuple[list[Step], float]:
+    def up_to_a_softmax(self) -> tuple[list[Step], float]:
         """The steps that lead to the label, and how far apart their results must be to count."""
         steps = [*self.tail, *self.ranking]
-        return (steps[:-1], SOFTMAX_GAP) if steps and steps[-1].op in _SOFTMAXES else (steps, 0.0)
+        return (steps[:-1], _SOFTMAX_GAP) if steps and steps[-1].op in _SOFTMAXES else (steps, 0.0)
 
     def _tail_keeps_order(self) -> bool:
         """Whether all up to the label is one strictly rising function, the same for each class."""
-        out, previous, (steps, gap) = self.out_type, -np.inf, self._up_to_a_softmax
+        out, previous, (steps, gap) = self.out_type, -np.inf, self.up_to_a_softmax
         if not steps:
             return True
         if out.bits > _LISTED_BITS or any(step.op in ("take", *_SOFTMAXES) for step in steps):

@@ -8,9 +8,11 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.model.errors import InputError
+from popcheck.model.host import Line
 from popcheck.model.io.data import Data
 from popcheck.model.layers.requantize import Requantize
-from popcheck.model.network import SOFTMAX_GAP, Network
+from popcheck.model.multipliers import RANK_BITS
+from popcheck.model.network import Network
 from popcheck.model.nodes import with_origin
 from popcheck.model.sources import Agreement, Difference, Model, Rounded, SourceMismatchError
 
@@ -151,14 +153,17 @@ def _ranked(network: Network, built: Network, x: Array) -> Agreement:
     """The labels of the network's float scores, against those that the hardware picks."""
     frames = network.encode(x)
     (scores, labels), picked = network.decode(network.run(frames)), built.run(frames)[:, 0]
-    near, rounded, wrong = SOFTMAX_GAP * max(np.abs(scores).max(), 1), [], []
+    (steps, gap), rounded, wrong = network.up_to_a_softmax, [], []
+    line = Line.of(steps, network.out_size)
+    assert line
+    slack = (np.abs(scores) + np.abs(line.scale) * line.peak) * 2.0**-RANK_BITS
     for frame in np.flatnonzero(labels != picked).tolist():
         theirs, ours = int(labels[frame]), int(picked[frame])
         label = Difference(built.out_name, frame, 0, theirs, ours)
         score = replace(
             label, expected=float(scores[frame, theirs]), actual=float(scores[frame, ours])
         )
-        if abs(score.expected - score.actual) <= near:
+        if abs(score.expected - score.actual) <= gap + slack[frame, [theirs, ours]].sum():
             rounded.append(Rounded(score, None, label))
         else:
             wrong.append(label)

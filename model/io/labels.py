@@ -96,6 +96,11 @@ def as_targets(labels: ArrayLike, network: Network) -> Array | None:
     ):
         return None
     if given[0].size != size:
+        if given.dtype.kind == "f" and np.any(given % 1 > 0):
+            raise InputError(
+                f"labels must be whole numbers, and targets must have {size} values in a frame as "
+                f"the model's output does, not {given[0].size}"
+            )
         return None
     if size == 1 and not np.any(given % 1) and len(np.unique(given)) <= 2:
         return None  # two classes, however they are numbered

@@ -88,6 +88,9 @@ class _Range(NamedTuple):
     high: Array
 
 
+_Products = Sequence[tuple[Units, _Range]]  # each with its input
+
+
 class BrevitasSource(QonnxSource):
     """The module, which must agree with the network at every quantizer, in scores and in label.
 
@@ -113,18 +116,20 @@ class BrevitasSource(QonnxSource):
 
     def explain(self, model: ModelRun) -> list[Check]:
         stops: list[tuple[OnnxNode | None, _Range]] = []
+        products: list[tuple[Units, _Range]] = []
 
         def step(node: OnnxNode, data: list[_Range]) -> _Range:
             found = self._through(node, data)
+            if node.op in SUMS and (units := self.lowered.taps[node].units):
+                products.append((units, data[0]))
             if not node.quantizes:
                 return found
             stops.append((node, found))
             return _Range(found.exact, found.exact, found.exact)
 
-        x, graph, taps = model.x.astype(np.float32), self.lowered.graph, self.lowered.taps
+        x, graph = model.x.astype(np.float32), self.lowered.graph
         scores = graph.walk(_Range(x, x, x), step)
-        units = [tap.units for tap in taps.values() if tap.units]
-        run = self._run(model.x, [found.exact for _, found in stops], units)
+        run = self._run(model.x, [found.exact for _, found in stops], products)
         checks: list[Check] = []
         seen = zip([*stops, (None, scores)], [*run.quantized, run.scores], strict=True)
         for (at, (exact, low, high)), values in seen:
@@ -187,9 +192,9 @@ class BrevitasSource(QonnxSource):
         return before[-1] if before else "input", plain(shape)
 
     def _run(
-        self, x: Array, replacements: Sequence[Array] = (), units: Sequence[Units] = ()
+        self, x: Array, replacements: Sequence[Array] = (), products: _Products = ()
     ) -> _ModuleRun:
-        """With `replacements` for the quantizers' outputs, and exact sums in `units`, if given."""
+        """With `replacements` for the quantizers' outputs, and exact `products`, if given."""
         seen: list[Array] = []
 
         def record(_proxy: nn.Module, _inputs: Any, output: Any) -> Any:
@@ -208,7 +213,7 @@ class BrevitasSource(QonnxSource):
             and part.is_quant_enabled
         ]
         try:
-            with torch.no_grad(), warnings.catch_warnings(action="ignore"), _Spy(units) as spy:
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"), _Spy(products) as spy:
                 given = self._module(torch.tensor(x.astype(np.float32)))
         finally:
             for hook in hooks:
@@ -236,13 +241,13 @@ class BrevitasSource(QonnxSource):
 
 
 class _Spy(torch.overrides.TorchFunctionMode):
-    """Keeps the input of each final softmax or the like, and makes products exact in `units`."""
+    """Keeps the input of each final softmax or the like, and makes `products` exact."""
 
-    def __init__(self, units: Sequence[Units]) -> None:
+    def __init__(self, products: _Products) -> None:
         super().__init__()
         self.ended: list[Array] = []
         self.picked: list[Array] = []  # the last only, since quantizers take maxima too
-        self._units = iter(units)
+        self._products = iter(products)
 
     def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -251,12 +256,12 @@ class _Spy(torch.overrides.TorchFunctionMode):
         result = func(*args, **kwargs)
         if name in ("max", "min") and isinstance(result, tuple):  # values and classes
             self.picked = [_array(args[0] if args else kwargs["input"])]
-        if name in _PRODUCTS and (units := next(self._units, None)):
-            return _with_values(result, _exact(func, args, kwargs, units, _array(result)))
+        if name in _PRODUCTS and (product := next(self._products, None)):
+            return _with_values(result, _exact(func, args, kwargs, *product, _array(result)))
         return result
 
 
-def _exact(func: Any, args: Any, kwargs: Any, units: Units, result: Array) -> Array:
+def _exact(func: Any, args: Any, kwargs: Any, units: Units, given: _Range, result: Array) -> Array:
     """A call's `result` without its rounding. NaN where more than rounding sets the two apart."""
     options = dict(kwargs)
     x, weights, *rest = list(args) + [options.pop(k) for k in ("input", "weight") if k in options]
@@ -268,10 +273,16 @@ def _exact(func: Any, args: Any, kwargs: Any, units: Units, result: Array) -> Ar
         return _array(func(*operands, *[None][: len(rest)], *rest[1:], **options))
 
     offset = np.zeros(1, np.float32) if bias is None else per_channel(_array(bias), rows)
+    product, own = FloatProduct(operator, rows, offset), _array(x)
     try:
-        exact, bound = FloatProduct(operator, rows, offset).exact(_array(x), units)
+        exact_x, low, high = (part.reshape(own.shape) for part in given)
+        exact, bound = product.exact(exact_x, units)
     except ValueError:  # its shapes are not the export's
         return result * np.nan
+    # An input that is a sum or an average has been rounded too.
+    if np.any(strays := np.abs(own.astype(np.float64) - exact_x)):
+        bound += np.where(bound < 0, 0, 2 * operator(strays, np.abs(rows).astype(np.float64)))
+        bound[np.any(~((low <= own) & (own <= high)).reshape(len(own), -1), axis=1)] = -1
     return np.where(np.abs(result - exact) <= bound, exact, np.float32(np.nan))
 
 

@@ -1,4 +1,4 @@
-"""Both sides of every step, the ends of the input's range, and values near powers of two."""
+"""Both sides of every step, of some that saturation hides, and the ends of the input's range."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -31,6 +31,7 @@ from popcheck.tb.kinds.base import (
 )
 from popcheck.tb.kinds.threshold import BELOW, ON, met, powers_of_two
 from popcheck.tb.stimulus.draft import TYPES, Draft
+from popcheck.tb.stimulus.frames import near_powers_of_two
 
 _SPREAD = 256  # steps, where there are more than any activation has
 
@@ -43,10 +44,10 @@ class RequantizeKind(Kind[Requantize]):
         """Channels x steps: the first input past each. Those out of range are held to it."""
         layer, (least, most) = self.layer, self.layer.ends
         count = most - least if most - least < 2**limits.ACTIVATION_BITS else _SPREAD
-        levels = np.linspace(least + 1, most, max(count, 1)).astype(np.int64)
-        levels = np.clip(
-            levels, layer.sum_type.lo >> layer.shift, (layer.sum_type.hi >> layer.shift) + 1
-        )
+        reach = layer.sum_type.lo >> layer.shift, (layer.sum_type.hi >> layer.shift) + 1
+        hidden = [least - 1, least, most + 1, most + 2, *near_powers_of_two(*reach)]
+        inside = np.linspace(least + 1, most, count).astype(np.int64)
+        levels = np.unique(np.clip(np.concatenate([inside, hidden]), *reach))
         short, slope = (levels << layer.shift) - layer.offsets[:, None], layer.multipliers[:, None]
         short += 0 if layer.parity is None else (levels ^ layer.parity) & 1
         found = (short - (slope > 0)) // np.where(slope, slope, 1) + 1

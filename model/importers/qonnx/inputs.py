@@ -18,6 +18,7 @@ INPUT_BITS = 16
 _FRACTION_BITS = 64
 _UNDO = {"add": "sub", "sub": "add", "mul": "div", "div": "mul"}
 _ROUNDING = 2.0**-22  # of the greatest value: what a few float32 operations leave
+_MOST_STRAY = 2.0**-5  # of a step
 _FEWEST_VALUES = (4, 8)  # that show a step, and a step with an offset
 _NUMBER = r"[\d.]{1,30}(?:E[-+]?\d\d?)?(?:/\d{1,18})?"
 
@@ -72,6 +73,8 @@ def _stepped(dtype: DataType, step: Fraction, offset: float) -> Quantizer:
     """A value further from a step than float32's rounding stays as it is, and so is refused."""
     size, shift = np.array([float(step)]), np.array([offset])
     reach = _ROUNDING * (max(-dtype.lo, dtype.hi) + np.abs(shift / size))
+    if reach > _MOST_STRAY:
+        raise InputError("float32 cannot tell its steps apart")
     encode = [Step("float64"), Step("sub", shift), Step("div", size), Step("whole", reach)]
     decode = [Step("float64"), Step("mul", size), Step("add", shift), Step("float32")]
     return Quantizer(encode, dtype, decode)

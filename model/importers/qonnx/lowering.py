@@ -149,11 +149,10 @@ class _Walk:
         if found.dtype == BINARY and self._is_sign(node, found):
             found = operators.as_bipolar(found)
             steps = [*tensor.pending, *found.encode]
-        waits, pools = self._waits(node, tensor, found.dtype), tensor.pools
         tensor.then(node, [*found.encode, *found.decode])
-        if waits:
+        if self._waits(node, tensor, found.dtype):
             return
-        if pools and (fit(steps, pools[0][1].shape[2]) is None or turns(steps[pools[0][2] :])):
+        if any(fit(steps, w.shape[2]) is None or turns(steps[at:]) for _, w, at in tensor.pools):
             tensor.pool_sums()
         if tensor.dtype:
             quantizing.quantize(node, tensor, steps, found.dtype)

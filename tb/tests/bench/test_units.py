@@ -5,6 +5,7 @@ import pytest
 
 import popcheck
 from popcheck.model.io.files import OutFolder
+from popcheck.model.layers import Requantize
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.rtl.generate.planner import plan
 from popcheck.scripts.mutation.memory_faults import flips
@@ -45,3 +46,14 @@ def test_a_flipped_bit_alters_the_layer_just_if_it_is_said_to(name, tmp_path, si
         report = popcheck.verify(network, x, rtl=tmp_path, sim=sim)
         found.append((flip.alters, not report.passed))
     assert all(said == seen for said, seen in found) and any(said for said, _ in found)
+
+
+@pytest.mark.parametrize(("old", "new"), [("< LEAST", "< LEAST - 1"), ("> MOST", "> MOST + 1")])
+def test_the_first_level_that_saturates_is_driven(old, new, tmp_path):
+    wide, int8 = popcheck.DataType.of(30, True), popcheck.DataType.of(8, True)
+    network = popcheck.Network((Requantize([3], [1234567], 5, (-128, 127), wide, int8),))
+    files = folder_files(plan(network), "wide")
+    files["popcheck_requantize.sv"] = files["popcheck_requantize.sv"].replace(old, new)
+    OutFolder(tmp_path).write(files)
+    failure = popcheck.verify(network, rtl=tmp_path, sim="icarus", limit=1).first_failure
+    assert (failure.check, failure.run) == ("output_data", "directed layer0")

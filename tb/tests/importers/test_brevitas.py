@@ -232,6 +232,27 @@ def test_both_of_pytorchs_exporters_give_the_same_scores(case, tmp_path):
     np.testing.assert_array_equal(other.network.predict(X)[0], model.network.predict(X)[0])
 
 
+class TwoScales(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = qnn.QuantIdentity(bit_width=8), qnn.QuantReLU(bit_width=8)
+        self.inner, self.last = qnn.QuantLinear(8, 8), qnn.QuantLinear(8, 4)
+
+    def forward(self, x):
+        x = self.first(x)
+        return self.last(self.second(self.inner(x)) + x)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_product_may_take_a_sum_that_the_module_has_rounded(seed):
+    torch.manual_seed(seed)
+    x, module = torch.randn(200, 8), TwoScales()
+    module(x)
+    model = load_model(module.eval(), x.numpy())
+
+    assert not model.sources[1].compare(model.network, x.numpy()).mismatches
+
+
 @pytest.fixture(params=["digits", "resnet", "mobilenet"])
 def example(request, monkeypatch):
     monkeypatch.syspath_prepend(folder := Path(__file__).parents[3] / "examples")

@@ -66,6 +66,7 @@ def test_a_stated_type_beats_the_annotation_which_beats_the_data():
         (None, "INT17", "at most 16 bits"),
         (None, "FLOAT32", "cannot use the input type"),
         (FLOATS.reshape(-1, 2), None, "no type of 16 bits holds the data"),
+        (np.float32(300 + FLOATS.reshape(-1, 2)), None, "no type of 16 bits holds the data"),
         ([[0.2, 0.3]], "UINT8*1/255", "must be whole numbers"),
         (None, "UINT8*1/0", "cannot use the input type"),
         ([[0.5, 1]], "INT4", "must be whole numbers"),

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from popcheck import DataType, Network
+from popcheck import DataType, InputError, Network
 from popcheck.model.builder import with_thresholds_inside
 from popcheck.model.host import Step
 from popcheck.model.layers import MatVec, Threshold
@@ -71,6 +71,12 @@ def test_an_argmax_ranks_as_exact_arithmetic_does(rng, one_scale):
 
     lost = exact.max(axis=1) - exact[np.arange(len(x)), picked]
     assert lost.max() <= (2**-48 if one_scale else 2**-20)
+
+
+def test_scales_that_are_too_far_apart_to_rank_are_refused():
+    network = Network((MatVec(np.eye(3), INT3, INT11),), tail=(Step("mul", [1, 1e-8, 2e-8]),))
+    with pytest.raises(InputError, match="too far apart"):
+        network.with_argmax()
 
 
 @given(rngs)
