@@ -21,6 +21,7 @@ CUSTOM = QUANTIZERS | {
 }
 CHANNELS_LAST = "qonnx.custom_op.channels_last"
 _COMPARISONS = 2**31  # qonnx holds a byte for each value and threshold
+_LATEST_FALLBACK = 12  # the last opset before a softmax changed its meaning
 _TRUNC_2_INPUTS = 6  # its first version has five
 _SHAPE_VALUES = 64  # an input that decides an output's shape is never longer
 _TOO_NEW = re.compile(r"Unsupported model IR version|official support for domain", re.IGNORECASE)
@@ -44,7 +45,7 @@ def refusing(what: str) -> Iterator[None]:
 def output_shape(node: onnx.NodeProto, inputs: Inputs, opset: int) -> tuple[int, ...]:
     """The shape of a standard node's first output, without computing it."""
     with refusing("is not valid ONNX"):
-        return _shape(_output_type(*_isolate(node, inputs), opset))
+        return _shape(_output_type(*_isolate(node, inputs), opset)[0])
 
 
 def execute(
@@ -57,7 +58,8 @@ def execute(
     with refusing("qonnx's executor cannot run it"), np.errstate(all="ignore"):
         alone, given = _isolate(node, inputs)
         if node.op_type not in CUSTOM and node.domain != CHANNELS_LAST:
-            _limit(_shape(_output_type(alone, given, opset)))
+            found, opset = _output_type(alone, given, opset)
+            _limit(_shape(found))
             return run_node(alone, given, opset)[output]
         # qonnx imports the Python module that a domain names, so no other may reach it.
         alone.domain, version = "qonnx.custom_op.general", 1 + (len(inputs) == _TRUNC_2_INPUTS)
@@ -91,14 +93,30 @@ def _isolate(node: onnx.NodeProto, inputs: Inputs) -> tuple[onnx.NodeProto, dict
     return alone, {name: v for name, v in zip(names, inputs, strict=True) if v is not None}
 
 
-def _output_type(node: onnx.NodeProto, given: dict[str, Array], opset: int) -> onnx.TypeProto:
-    return onnx.shape_inference.infer_node_outputs(
-        onnx.defs.get_schema(node.op_type, opset),
-        node,
-        {"": onnx.TypeProto()} | {name: type_of(value) for name, value in given.items()},
-        {k: numpy_helper.from_array(v) for k, v in given.items() if v.size <= _SHAPE_VALUES},
-        opset_imports=[helper.make_opsetid("", opset)],
-    )["out0"]
+def _output_type(
+    node: onnx.NodeProto, given: dict[str, Array], opset: int
+) -> tuple[onnx.TypeProto, int]:
+    """With the opset that the node is valid in.
+
+    FINN and Brevitas add nodes in their newer forms, and leave the graph's opset as it was.
+    """
+    errors = []
+    for version in range(opset, max(opset, _LATEST_FALLBACK) + 1):
+        try:
+            return onnx.shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(node.op_type, version),
+                node,
+                {"": onnx.TypeProto()} | {name: type_of(value) for name, value in given.items()},
+                {
+                    k: numpy_helper.from_array(v)
+                    for k, v in given.items()
+                    if v.size <= _SHAPE_VALUES
+                },
+                opset_imports=[helper.make_opsetid("", version)],
+            )["out0"], version
+        except (onnx.checker.ValidationError, onnx.defs.SchemaError) as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _shape(result: onnx.TypeProto) -> tuple[int, ...]:

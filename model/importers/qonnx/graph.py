@@ -93,7 +93,7 @@ class _Reader:
         """False if it reads something that was refused."""
         op, data = proto.op_type, [name for name in proto.input if name in self._data]
         ends = bool(data) and op != "Shape" and self.ending.takes(proto, data)
-        support.check_operator(proto, on_data=bool(data) and op != "Shape" and not ends)
+        support.check_operator(proto, 0 if ends or op == "Shape" else len(data))
         support.check_mode(proto, self._constants)
         if self._lost.intersection(proto.input):
             return False
@@ -107,7 +107,7 @@ class _Reader:
                 self._data.add(name)
         else:
             start = len(self._nodes)
-            for part in rewrites.rewritten(proto, self._constants, len(given.shape) + 1):
+            for part in rewrites.rewritten(proto, self._constants, given.shape):
                 self._add(part)
             if data and rewrites.is_custom(proto):
                 rewrites.check_rewrite(proto, self._nodes[start:], self._constants)
@@ -133,7 +133,8 @@ class _Reader:
         self._data.update(proto.output)
         inputs = tuple(self._constants.values.get(name) for name in proto.input)
         scale = self._constants.scales.get(proto.input[1]) if len(inputs) > 1 else None
-        shape = None if self._lost.intersection(proto.input) else self._inferred(proto)
+        unknown = proto.op_type == "Cast" or self._lost.intersection(proto.input)
+        shape = None if unknown else self._inferred(proto)
         made = {*list(self._known)[:1], *(node.gives for node in self._nodes)}
         if shape is None or not made.issuperset(reads):
             self._lost.update(proto.output)

@@ -51,13 +51,15 @@ def move(node: OnnxNode, order: Ints) -> Ints:
 
 def plan(shape: tuple[int, ...], following: Sequence[OnnxNode]) -> tuple[Ints, int]:
     """The order, and the channels, to give a tensor so that the nodes after it can stream it."""
-    seen = plain(shape)
+    seen, resized = plain(shape), False
     for at, node in enumerate(following):
-        if node.moves:
+        slides = any(later.slides for later in following[at:])
+        if node.moves and (node.op == "Transpose" or not resized):
             seen = move(node, seen)
+        elif slides and not node.slides and len(node.shape) == seen.ndim and not node.in_place:
+            resized = True  # such as by a `Concat`, so only the order of the axes still holds
         elif not node.in_place:
-            if any(later.slides for later in following[at:]):
-                seen = np.moveaxis(seen, 0, -1)
+            seen = np.moveaxis(seen, 0, -1) if slides else seen
             break
     return seen[seen >= 0].argsort().reshape(shape), seen.shape[-1] if seen.ndim else 1
 

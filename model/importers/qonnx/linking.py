@@ -22,6 +22,7 @@ from popcheck.model.importers.qonnx.nodes import (
     OnnxNode,
     attribute_of,
 )
+from popcheck.model.importers.qonnx.support import JOINS_ONLY
 
 _ON_INTEGERS = MOVES | GATHERS | {"DequantizeLinear", "Clip", "Relu", "MaxPool", "Concat"}
 _COUNTED = 2**24  # float32 tells this many positions apart
@@ -133,7 +134,7 @@ def _picks(node: OnnxNode, batch: int) -> Ints:
 
 def _join(node: OnnxNode, shapes: list[tuple[int, ...]]) -> OnnxNode:
     if node.op not in JOINS:
-        raise InputError("joins two tensors of data; only Add, Sub and Concat can")
+        raise InputError(JOINS_ONLY)
     if constant := [name for name in node.proto.input if name not in node.reads]:
         raise InputError(
             f"joins the constant {constant[0]!r} to the data; "

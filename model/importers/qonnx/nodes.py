@@ -26,8 +26,10 @@ ELEMENTWISE = {
 QUANTIZING = QUANTIZERS | {"QuantizeLinear", "Sign"}
 MAX_POOLS = {"MaxPool", "GlobalMaxPool", "ReduceMax"}
 SUM_POOLS = {"AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"}
-RESIZES = {"Resize", "Upsample", "DepthToSpace", "SpaceToDepth"}
-GATHERS = RESIZES | {"Slice", "Split", "Gather", "Tile", "Expand", "Im2Col"}
+GATHERS = {
+    *("Resize", "Upsample", "DepthToSpace", "SpaceToDepth", "Slice", "Split", "Gather", "Tile"),
+    *("Expand", "Im2Col"),
+}
 PICKS = {"TopK", "ArgMax", "ArgMin"}
 FLOATS = {onnx.TensorProto.FLOAT: "float32", onnx.TensorProto.DOUBLE: "float64"}
 JOINS = {"Add", "Sub", "Concat"}
@@ -101,7 +103,9 @@ class OnnxNode:
         """Whether it takes a map whose first axis is the channel."""
         if self.op.startswith("Reduce"):
             return len(self.in_shape) > 1 and 0 not in self.axes
-        return self.op in MAX_POOLS | SUM_POOLS | RESIZES | {"Conv"}
+        if self.op in ("Resize", "Upsample"):
+            return self.shape[:1] == self.in_shape[:1] and self.shape[-1:] != self.in_shape[-1:]
+        return self.op in MAX_POOLS | SUM_POOLS | {"Conv", "DepthToSpace", "SpaceToDepth"}
 
     @property
     def takes_integers(self) -> bool:

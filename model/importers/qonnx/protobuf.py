@@ -11,6 +11,9 @@ from popcheck.model.errors import InputError, at_most
 from popcheck.model.importers.qonnx.executor import refusing
 
 _PROTOBUF_BYTES = 2**31 - 1
+# Brevitas's first exporter put these standard operators in FINN's domain, with notes for FINN.
+_ONCE_MARKED = ("MatMul", "Conv", "Add", "Mul", "Div")
+_EARLY_DOMAINS = ("finn", "finn.custom_op.general", "{DOMAIN_STRING}")
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -33,6 +36,11 @@ def load(path: Path) -> onnx.ModelProto:
                 )
                 at_most(size, _PROTOBUF_BYTES, "bytes", "use a smaller model")
                 onnx.external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+    for node in model.graph.node:
+        if node.op_type in _ONCE_MARKED and node.domain in _EARLY_DOMAINS:
+            node.domain = ""
+            for attribute in [each for each in node.attribute if str(each.name).endswith("_qnt")]:
+                node.attribute.remove(attribute)
     return model
 
 

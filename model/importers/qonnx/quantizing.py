@@ -18,23 +18,30 @@ from popcheck.model.layers.add import Add
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.layers.threshold import MOST_COMPARATORS
 from popcheck.model.multipliers import as_requantizer
-from popcheck.model.thresholds import Activation, find_thresholds, fuse
+from popcheck.model.numbers import divisors
+from popcheck.model.thresholds import find_thresholds, fuse
+
+_MOST_CHANNELS = 2**12  # of a layer of its own, where fewer would do
 
 
 def quantize(node: OnnxNode, tensor: Tensor, steps: Sequence[Step], dtype: DataType) -> None:
     """Go on with the values of `dtype` that `steps` make of the tensor's integers."""
     if _fused(tensor, steps, dtype):
         return
-    channels = lcm(tensor.channels, period_of(steps))
-    at_most(channels * dtype.steps, limits.LAYER_WEIGHTS, "thresholds", "scale by channel")
-    steps = fitted(steps, channels)
-    if node.kind.kind != "f" and _changes_nothing(tensor, steps, dtype, channels):
+    period = period_of(steps)
+    steps, channels = fitted(steps, period), lcm(tensor.channels, period)
+    if not tensor.raw and channels > _MOST_CHANNELS:  # as when a whole map is one row
+        channels = max(
+            [period, *(n for n in divisors(channels) if n % period == 0 and n <= _MOST_CHANNELS)]
+        )
+    at_most(period * dtype.steps, limits.LAYER_WEIGHTS, "thresholds", "use fewer bits or scales")
+    if node.kind.kind != "f" and _changes_nothing(tensor, steps, dtype, period):
         return  # QDQ has a pair of nodes around every operator
     if tensor.dtype and tensor.dtype.bipolar:  # a sum of one term gives -1 and +1 as integers
         tensor.add(Add(np.ones((1, channels), np.int8), (tensor.dtype,), node.name))
     if turns(steps):
         steps = _both_sides(node, tensor, steps, dtype, channels)
-    _add_steps(node, tensor, partial(run_steps, steps), dtype, channels)
+    _add_steps(node, tensor, steps, dtype, channels)
 
 
 def reached(tensor: Tensor, steps: Sequence[Step]) -> DataType:
@@ -75,11 +82,20 @@ def _changes_nothing(tensor: Tensor, steps: Sequence[Step], dtype: DataType, cha
 
 
 def _add_steps(
-    node: OnnxNode, tensor: Tensor, activation: Activation, dtype: DataType, channels: int
+    node: OnnxNode, tensor: Tensor, steps: Sequence[Step], dtype: DataType, channels: int
 ) -> None:
+    """Channels that are alike are worked out once."""
     assert tensor.dtype
-    found = find_thresholds(activation, channels, tensor.dtype, dtype, node.name)
-    tensor.add((dtype.steps > MOST_COMPARATORS and as_requantizer(found)) or found)
+    period = period_of(steps)
+    activation, alike = partial(run_steps, fitted(steps, period)), np.arange(channels) % period
+    found = find_thresholds(activation, period, tensor.dtype, dtype, node.name)
+    if dtype.steps > MOST_COMPARATORS and (line := as_requantizer(found)):
+        tensor.add(replace(line, multipliers=line.multipliers[alike], offsets=line.offsets[alike]))
+        return
+    at_most(channels * dtype.steps, limits.LAYER_WEIGHTS, "thresholds", "use fewer bits")
+    tensor.add(
+        replace(found, values=found.values[alike], descending=np.take(found.descending, alike))
+    )
 
 
 def _both_sides(
@@ -97,12 +113,12 @@ def _both_sides(
     def past(x: Ints) -> Array:
         return (run_steps(steps[:at], x) >= point).view(np.int8)
 
-    first = find_thresholds(past, channels, given, BINARY).values[:, 0].astype(np.int64)
+    first = find_thresholds(past, period_of(steps), given, BINARY).values[:, 0].astype(np.int64)
     pair = np.clip([first - 1, first], given.lo, given.hi)
     turn = np.choose(run_steps(steps[: at + 1], pair).argmin(axis=0), pair)
     sides = [replace(tensor), replace(tensor)]
     for side, held in zip(sides, ("min", "max"), strict=True):
-        _add_steps(node, side, partial(run_steps, [Step(held, turn), *steps]), dtype, channels)
+        _add_steps(node, side, [Step(held, turn), *steps], dtype, channels)
     ones = np.ones((2, channels), np.int8)
     tensor.add(Add(ones, (dtype, dtype), node.name), *(side.name for side in sides))
     last = [Step("sub", run_steps(steps, turn[None])[0].astype(np.float32))]

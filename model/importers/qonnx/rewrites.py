@@ -94,13 +94,27 @@ def is_custom(proto: onnx.NodeProto) -> bool:
     return proto.op_type in _CUSTOM or proto.domain == CHANNELS_LAST
 
 
-def rewritten(proto: onnx.NodeProto, constants: Constants, rank: int) -> list[onnx.NodeProto]:
-    """Nodes that do the same to a tensor of `rank` axes. Most stand for themselves."""
-    to = _Rewrite(proto, constants, rank)
+def _lacks_layout(proto: onnx.NodeProto, constants: Constants, shape: tuple[int, ...]) -> bool:
+    """FINN had a sequence's channels first before qonnx came to guess that they are last."""
+    if len(shape) != 2 or attribute_of(proto, "data_layout", None) is not None:
+        return False
+    rows = len(constants.values[proto.input[1]])
+    return rows == shape[0] and rows not in (1, shape[1])
+
+
+def rewritten(
+    proto: onnx.NodeProto, constants: Constants, shape: tuple[int, ...]
+) -> list[onnx.NodeProto]:
+    """Nodes that do the same to frames of `shape`. Most stand for themselves."""
+    to = _Rewrite(proto, constants, len(shape) + 1)
     if is_custom(proto):
         _CUSTOM.get(proto.op_type, _transposed)(to, *proto.input)
     elif proto.op_type == "QuantizeLinear" and constants.ranges.keys() & set(proto.input[2:]):
         _narrow(to, *proto.input)
+    elif proto.op_type == "MultiThreshold" and _lacks_layout(proto, constants, shape):
+        to.like("MultiThreshold", *proto.input)
+        to.nodes[0].domain = proto.domain
+        to.nodes[0].attribute.append(helper.make_attribute("data_layout", "NCW"))
     else:
         return [proto]
     to.nodes[-1].output[0] = proto.output[0]

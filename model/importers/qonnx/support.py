@@ -18,7 +18,8 @@ from popcheck.model.importers.qonnx.nodes import (
 
 _ON_DATA = QUANTIZING | SUMS | MOVES | ELEMENTWISE | MAX_POOLS | SUM_POOLS | GATHERS | {"Concat"}
 _STANDARD = ("", "ai.onnx")
-_QONNX = ("", "qonnx.custom_op.general", "finn.custom_op.general", "finn", "onnx.brevitas")
+_QONNX = ("", "qonnx", "qonnx.custom_op.general", "finn.custom_op.general", "finn", "onnx.brevitas")
+JOINS_ONLY = "joins two tensors of data; only Add, Sub and Concat can"
 _BY_THE_DATA = "its scale depends on the data"
 _WAYS_OUT = {
     ("QLinear", "MatMulInteger", "ConvInteger", "QGemm"): (
@@ -45,8 +46,11 @@ def refuse_hardware(graph: onnx.GraphProto) -> None:
             )
 
 
-def check_operator(proto: onnx.NodeProto, on_data: bool) -> None:
+def check_operator(proto: onnx.NodeProto, on_data: int) -> None:
+    """`on_data` is the number of tensors of data that it is to work on."""
     op = proto.op_type
+    if on_data > 1 and op in SUMS:
+        raise InputError(JOINS_ONLY)
     for prefixes, way_out in _WAYS_OUT.items():
         if on_data and op.startswith(prefixes):
             raise InputError(way_out)
@@ -56,7 +60,9 @@ def check_operator(proto: onnx.NodeProto, on_data: bool) -> None:
     if op in ("QuantizeLinear", "DequantizeLinear"):
         domains += ("com.microsoft",)
     if proto.domain not in domains:
-        raise InputError(f"is not supported in domain {proto.domain!r}; see docs/qonnx.md")
+        raise InputError(
+            f"is not supported in domain {proto.domain!r}; keep to ONNX's and qonnx's operators"
+        )
     if on_data and op not in _ON_DATA | CUSTOM:
         raise InputError("is not supported; docs/qonnx.md lists the operators that are")
     if on_data and op in ("Resize", "Upsample"):

@@ -311,3 +311,27 @@ def test_constant_outputs_and_an_empty_domain():
     graph.graph.node[0].domain = ""
     graph.graph.output.insert(0, onnx.ValueInfoProto(name=graph.graph.node[0].input[1]))
     agrees(graph, net.values)
+
+
+def test_a_map_with_its_channels_last_is_joined_pixel_by_pixel():
+    net = start().conv().quant(1).then("Transpose", perm=[0, 2, 3, 1])
+    up = net.node("Resize", net.tip, "", [1, 2, 2, 1])
+    net.move_to(net.node("Concat", up, net.node("Neg", up), axis=-1)).quant(2)
+    net.then("Transpose", perm=[0, 3, 1, 2]).conv()
+
+    layers = agrees(net.model(), net.values).network.layers
+    assert [layer.out_len for layer in layers] == [4, 6 * 4 * 4, 8, 8, 4]
+
+
+def test_a_file_as_an_early_finn_left_it():
+    steps = np.arange(12).reshape(4, 3) - 6
+    net = Net(X[:, :, 0], 11).then("MultiThreshold", steps, out_dtype="UINT2", data_layout="NCW")
+    net.then("MaxPool", kernel_shape=[2], ceil_mode=0).then("Flatten").then("MatMul", np.eye(20))
+    graph = net.model()
+    graph.opset_import[0].version = 9
+    first, *_, last = graph.graph.node
+    first.attribute.remove(next(each for each in first.attribute if each.name == "data_layout"))
+    last.domain = "finn.custom_op.general"
+    last.attribute.append(helper.make_attribute("weight_qnt", "INT2"))
+
+    agrees(graph, net.values, x=net.x)
