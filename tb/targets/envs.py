@@ -7,7 +7,7 @@ from math import lcm
 from popcheck.model.layers.pool import Pool
 from popcheck.model.nodes import Node
 from popcheck.rtl.generate.design import Design, Instance, Link
-from popcheck.rtl.generate.streams import ceil_div
+from popcheck.rtl.generate.streams import Stream, ceil_div
 from popcheck.rtl.units.base import input_ports
 from popcheck.tb.kinds.base import kind_of
 from popcheck.tb.sim.env import Env, LinkProbe, PeProbe, Shuffle, Weights
@@ -55,6 +55,11 @@ def top_env(
     return replace(env, links=links, probes=(), instances=(), shuffle=shuffle)
 
 
+def _one_row(stream: Stream, size: int) -> Stream:
+    """A stream without padding may have vectors that are not the reader's."""
+    return replace(stream, size=size, length=size if size % stream.length else stream.length)
+
+
 def instance_env(
     design: Design, top: Env, instance: Instance, link_out: str, weights: Mapping[str, Weights]
 ) -> Env:
@@ -70,7 +75,7 @@ def instance_env(
         cycles = ceil_div(instance.cycles * length, stream.size)
         node = Node(-1, Pool(1, length, stream.dtype), tuple(ports))
     links = [
-        LinkProbe(port, port, replace(link.stream, size=length), link.bits, port)
+        LinkProbe(port, port, _one_row(link.stream, length), link.bits, port)
         for port, link, (length, _) in zip(ports, inputs, node.layer.operands, strict=True)
     ]
     stream = replace(stream, size=node.size)

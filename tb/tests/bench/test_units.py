@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import popcheck
+from popcheck.model.datatypes import BINARY
 from popcheck.model.io.files import OutFolder
-from popcheck.model.layers import Requantize
+from popcheck.model.layers import Requantize, Threshold
+from popcheck.model.synthetic import random_matvec
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.rtl.generate.planner import plan
 from popcheck.scripts.mutation.memory_faults import flips
@@ -57,3 +59,10 @@ def test_the_first_level_that_saturates_is_driven(old, new, tmp_path):
     OutFolder(tmp_path).write(files)
     failure = popcheck.verify(network, rtl=tmp_path, sim="icarus", limit=1).first_failure
     assert (failure.check, failure.run) == ("output_data", "directed layer0")
+
+
+def test_a_layer_may_cut_its_inputs_vectors_into_shorter_rows():
+    rng = np.random.default_rng(0)
+    first = random_matvec(rng, 6, 3, out_type=None)
+    network = popcheck.Network((first, Threshold([[1], [2]], first.out_type, BINARY)))
+    assert popcheck.verify(network, target_cycles=18, sim="icarus", limit=1).passed
