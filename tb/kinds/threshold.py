@@ -63,6 +63,7 @@ class ThresholdKind(Kind[Threshold]):
         return {
             "signedsteps": lambda rng: at_rate(3, steps(rng, 5, INT3, INT2, True)),
             "search_signed": lambda rng: at_rate(3, steps(rng, 5, INT6, DataType(-9, 9), True)),
+            "search_deep": lambda rng: at_rate(1, steps(rng, 1, UINT6, DataType(0, 1024), False)),
             "search_unsigned": lambda rng: at_rate(1, steps(rng, 2, UINT6, DataType.of(5), False)),
         }
 
