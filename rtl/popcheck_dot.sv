@@ -61,7 +61,9 @@ module popcheck_dot #(
     assign top = IN_SIGNED ? -gen_plane[IN_W-1].net : gen_plane[IN_W-1].net;
     assign sum = IN_W == 1 ? top : gen_plane[0].net + (top << 1);
   end else begin : gen_multiply
+    /* verilator lint_off UNUSEDSIGNAL */  // negative operands may be wider than their product
     function automatic logic [DOT_W-1:0] product(logic [IN_W-1:0] x, logic [WEIGHT_W-1:0] w);
+      /* verilator lint_on UNUSEDSIGNAL */
       logic signed [DOT_W-1:0] a, b;
       a       = IN_SIGNED ? DOT_W'($signed(x)) : DOT_W'(x);
       b       = WEIGHT_SIGNED ? DOT_W'($signed(w)) : DOT_W'(w);
