@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from popcheck import DataType, InputError, Network, load_data
+from popcheck.model.datatypes import BINARY
 from popcheck.model.io.data import Data, range_warning
 from popcheck.model.layers.argmax import Argmax
+from popcheck.model.layers.matvec import MatVec
 from popcheck.model.network import Column, arrange
 
 LAYERS = (Argmax(3, DataType.of(8)),)
@@ -62,7 +64,6 @@ def test_a_table_without_labels(tmp_path, header):
         ("1,2,3\n4,5\n6,7,8\n", "line 2 has 2 cells"),
         ("1,20,30,0\n0,50,60,1\n", "unclear which holds the labels"),
         ("0,1,2\n4,5,6\n", "could be data or pandas' header"),
-        ("a,b,c,label\n1,2,3,0.5\n", "labels must be whole"),
         ("a\tb\tc\n1,234\t2\t3\n", "decimals or thousands"),
         ("a;b;c\n1,23.5;2;3\n", "is not a number"),
     ],
@@ -70,6 +71,15 @@ def test_a_table_without_labels(tmp_path, header):
 def test_a_bad_or_ambiguous_table_names_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=rf"d\.csv: .*{cause}"):
         from_text(tmp_path, text)
+
+
+def test_a_fraction_is_a_target_for_one_output_and_refused_as_a_label(tmp_path):
+    (tmp_path / "d.csv").write_text("a,b,c,label\n1,2,3,0.5\n")
+    one, two = (Network((MatVec(np.ones((n, 3)), BINARY, DataType.of(8)),)) for n in (1, 2))
+
+    assert load_data(tmp_path / "d.csv", network=one).targets.tolist() == [[0.5]]
+    with pytest.raises(InputError, match=r"d\.csv: .*labels must be whole"):
+        load_data(tmp_path / "d.csv", network=two)
 
 
 @given(st.text('01.,; \t\n\r"a-\0', max_size=40))
