@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--sim", choices=("verilator", "icarus"), default="verilator")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--seeds", type=int, default=2, help="on which each right design must pass")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -71,6 +72,11 @@ def browser(tmp_path_factory):
 def sim(request):
     """The simulator's name."""
     return request.config.getoption("--sim")
+
+
+@pytest.fixture(scope="session")
+def seeds(request):
+    return range(request.config.getoption("--seeds"))
 
 
 @pytest.fixture(scope="session")

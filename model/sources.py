@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -76,3 +77,4 @@ class Model:
     name: str = "network"
     sources: tuple[Source, ...] = ()  # none where the file already holds integers
     input_type: str | None = None  # as stated, or as found from the data; loads the same network
+    files: tuple[Path, ...] = ()  # where it was read from Verilog

@@ -5,6 +5,7 @@ from pathlib import Path
 from popcheck.model.datatypes import Array
 from popcheck.model.errors import InputError, about
 from popcheck.model.importers.bnn_pynq import import_bnn_pynq
+from popcheck.model.importers.logicnets import import_logicnets, is_logicnets
 from popcheck.model.importers.raw_luts import import_tables
 from popcheck.model.io import storage
 from popcheck.model.io.files import read_npz
@@ -38,12 +39,17 @@ def load_model(
         return import_qonnx(path, x, input_type, scale)
     if input_type:
         raise InputError(f"{path}: fixes its own input type; leave out --input-type")
+    if is_logicnets(path):
+        return import_logicnets(path)
+    if path.suffix.lower() == ".py":
+        raise InputError(f"{path}: no RTL can be made from a Python function; use it with --dut")
     if path.is_dir():
         return Model(import_bnn_pynq(path), path.resolve().name)
     if path.suffix.lower() != ".npz":
         raise InputError(
             f"{path}: is not a model that popcheck reads; give a QONNX .onnx, a BNN-PYNQ "
-            "parameter folder, a popcheck network.npz or an .npz of truth tables"
+            "parameter folder, LogicNets' Verilog, a popcheck network.npz or an .npz of "
+            "truth tables"
         )
     arrays = read_npz(path)
     with about(path):

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from popcheck.model.builder import with_thresholds_inside
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.io.data import DataLike
 from popcheck.model.io.files import OutFolder, command
+from popcheck.model.io.options import Reading
 from popcheck.rtl.generate.options import Hardware
 from popcheck.scripts import tools
-from popcheck.scripts.api.inputs import read_inputs
+from popcheck.scripts.api.inputs import Inputs, read_inputs
 from popcheck.scripts.api.options import names_in
 from popcheck.scripts.api.verification import Request
 from popcheck.scripts.reports.outputs import cleared
@@ -27,12 +27,27 @@ from popcheck.scripts.reports.report import Report, Subject
 from popcheck.tb.sim.jobs import Progress
 from popcheck.tb.sim.simulator import CompileError, Sources, build, run_cases
 from popcheck.tb.targets.bench import Result
-from popcheck.tb.targets.foreign.binding import copy_memories
+from popcheck.tb.targets.foreign.bound import BoundDesign
 from popcheck.tb.targets.foreign.design import ForeignDesign
 from popcheck.tb.targets.foreign.draft import draft_text
-from popcheck.tb.targets.foreign.elaboration import VERILATOR_FLAGS, elaborate, literal
-from popcheck.tb.targets.foreign.presets import streams
+from popcheck.tb.targets.foreign.elaboration import (
+    VERILATOR_FLAGS,
+    elaborate,
+    in_slang,
+    literal,
+    sole_top,
+)
+from popcheck.tb.targets.foreign.guess import guessed
+from popcheck.tb.targets.foreign.hierarchy import Hierarchy
+from popcheck.tb.targets.foreign.project import (
+    Memories,
+    as_wildcards,
+    memory_patterns,
+    with_lists_read,
+)
 from popcheck.tb.targets.foreign.settings import Dut, Value, read_dut
+
+_PIXELS = ("UINT8", "UINT8*1/255")
 
 
 @command
@@ -55,34 +70,48 @@ def verify_dut(
     request, path = Request.of(model, data, out, options, dut=dut), Path(dut)
     reading, settings = request.options.reading, request.options.settings
     described, simulator = read_dut(path), tools.simulator(settings.sim)
-    with about(path):
-        design = ForeignDesign(described, path.parent, simulator)
-        function = design.function(model, settings.seed)
-        if described.matrix and reading.input_type:
-            raise InputError("[matrix] has its own `input_type`; leave out --input-type")
-    inputs = read_inputs(function, data, reading)
-    with about(path):
-        network = inputs.model.network
-        network = with_thresholds_inside(network) if "weights" in streams(design.dut) else network
-        network = network.with_argmax() if described.argmax else network
-        adapted = design.adapted(network)
-
-    def run(frames: Ints, bar: Progress | None) -> Result:
+    with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
         with about(path):
-            result = design.verify(network, frames, settings, bar)
-        result.warnings += adapted.warnings
-        if (
-            not result.failure
-            and result.outputs is not None
-            and not np.ptp(result.outputs, 0).any()
-        ):
-            result.warnings.append(
-                "every frame has the same output, which shows little; give varied --data"
-            )
-        return result
+            design = ForeignDesign(described, path.parent, simulator, Path(work))
+            function = design.function(model, settings.seed, reading.input_type)
+        inputs, bound = _bound(design, function, data, reading, path)
+        other = partial(tools.simulator, "icarus" if settings.sim == "verilator" else "verilator")
 
-    subject = Subject(described.top, network, adapted.env.cycles, described.cycles)
-    return request.carry_out(inputs, subject, run)
+        def run(frames: Ints, bar: Progress | None) -> Result:
+            with about(path):
+                result = bound.verify(frames, settings, bar, other)
+            if (
+                not result.failure
+                and result.outputs is not None
+                and not np.ptp(result.outputs, 0).any()
+            ):
+                result.warnings.append(
+                    "every frame has the same output, which shows little; give varied --data"
+                )
+            if set(inputs.model.files) & {Path(name).resolve() for name in design.dut.sources}:
+                result.unseen.append("the model was read from the design's own files")
+            return result
+
+        subject = Subject(
+            described.top, bound.network, bound.bench.envs[0].cycles, described.cycles
+        )
+        return request.carry_out(inputs, subject, run)
+
+
+def _bound(
+    design: ForeignDesign, model: object, data: DataLike | None, reading: Reading, path: Path
+) -> tuple[Inputs, BoundDesign]:
+    """A graph's input quantizer runs on the host, unless the design is found to hold it."""
+    inputs = read_inputs(model, data, reading)
+    with about(path):
+        found = [(inputs, design.bind(inputs.model.network, inputs.frames))]
+    on_the_host = inputs.model.sources and not inputs.model.input_type
+    for kind in _PIXELS if on_the_host and design.dut.input.lanes == "auto" else ():
+        if not found[-1][1].settled.exact:
+            with suppress(InputError):
+                inputs = read_inputs(model, data, replace(reading, input_type=kind))
+                found.append((inputs, design.bind(inputs.model.network, inputs.frames)))
+    return max(found, key=lambda each: (each[1].settled.exact, each[1].settled.fit))
 
 
 def draft_dut(
@@ -95,12 +124,13 @@ def draft_dut(
     parameter: Sequence[str] = (),
     sim: str = "verilator",
 ) -> Path:
-    """Write `out/dut.toml` from the ports of `top`, by default the first file's name.
+    """Write `out/dut.toml` for `top`: by default the module that no other uses, or else the one
+    named as the first file is.
 
     Each of `define` is NAME or NAME=VALUE, and each of `parameter` NAME=VALUE.
     """
     dut = Dut(
-        top or Path(sources[0]).stem,
+        top or "",
         [str(name) for name in sources],
         [str(name) for name in include],
         defines={
@@ -108,12 +138,29 @@ def draft_dut(
         },
         parameters=dict(map(_parameter, parameter)),
     )
-    ports, home = elaborate(dut, Path(), tools.simulator(sim)).ports, Path(out).resolve()
+    simulator, home = tools.simulator(sim), Path(out).resolve()
+    whole = with_lists_read(dut, Path())
+    whole = replace(whole, top=top or sole_top(whole, Path()) or Path(sources[0]).stem)
+    text = elaborate(whole, Path(), simulator)
+    design, ports = in_slang(whole, Path(), simulator), text.ports
+    memories = (
+        memory_patterns([*map(Path, [*sources, *whole.sources])])
+        if b"$readmem" in text.text
+        else ()
+    )
 
-    def moved(names: list[str]) -> list[str]:
+    def moved(names: Iterable[str | Path]) -> list[str]:
         return [os.path.relpath(Path(name).resolve(), home) for name in names]
 
-    dut = replace(dut, sources=moved(dut.sources), includes=moved(dut.includes))
+    dut = replace(
+        guessed(dut, ports), top=whole.top, links=Hierarchy(design).links() if design else None
+    )
+    dut = replace(
+        dut,
+        sources=moved(as_wildcards(dut.sources)),
+        includes=moved(dut.includes),
+        memories=moved(memories),
+    )
     OutFolder(out).write({"dut.toml": draft_text(dut, ports)})
     return Path(out, "dut.toml")
 
@@ -142,21 +189,26 @@ def run_cocotb(
     described, simulator = read_dut(path), tools.simulator(sim)
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
         with about(path):
+            described = with_lists_read(described, path.parent)
+            memories = Memories(described, path.parent, Path(work))
             sources = Sources(
                 described.top,
-                {"design.sv": elaborate(described, path.parent, simulator).text},
+                {
+                    "design.sv": memories.relocated(
+                        elaborate(described, path.parent, simulator).text
+                    )
+                },
                 parameters={name: literal(value) for name, value in described.parameters.items()},
                 flags=VERILATOR_FLAGS,
                 public=True,
                 optimise=False,
             )
-            place = copy_memories(described, path.parent, Path(work))
             try:
                 built = build(simulator, sources)
             except CompileError as error:
                 raise InputError(f"the design does not compile: {error}") from None
         with _importable(cases.parent):
-            run_cases(built, cases.stem, place, seed)
+            run_cases(built, cases.stem, memories.home, seed)
 
 
 @contextmanager

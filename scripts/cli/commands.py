@@ -1,5 +1,6 @@
 """What each command does and prints. Each returns whether the design passed."""
 
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -53,7 +54,7 @@ def verify(**options: Any) -> bool:
 
 def draft(**options: Any) -> bool:
     path = popcheck.draft_dut(**options)
-    print(f"Say in {path} what the design computes, then give that file to `popcheck verify --dut`")
+    print(f"Next: popcheck verify MODEL --dut {shlex.quote(str(path))}")
     return True
 
 

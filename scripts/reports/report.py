@@ -98,7 +98,7 @@ class Report:
         stored["ties"] = asdict(self.ties)
         if self.first_failure:
             stored["first_failure"] = asdict(self.first_failure)
-            del stored["first_failure"]["around"]
+            del stored["first_failure"]["around"], stored["first_failure"]["offset"]
         return json.dumps(stored, indent=2) + "\n"
 
 

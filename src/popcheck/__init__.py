@@ -36,6 +36,12 @@ if TYPE_CHECKING:
     from popcheck.tb.sim.axis import AxisSink as AxisSink
     from popcheck.tb.sim.axis import AxisSource as AxisSource
     from popcheck.tb.sim.axis import random_stalls as random_stalls
+    from popcheck.tb.sim.interfaces import ApCtrlHs as ApCtrlHs
+    from popcheck.tb.sim.interfaces import StartDone as StartDone
+    from popcheck.tb.sim.interfaces import ValidMonitor as ValidMonitor
+    from popcheck.tb.sim.interfaces import ValidSource as ValidSource
+    from popcheck.tb.sim.registers import AxiLiteWriter as AxiLiteWriter
+    from popcheck.tb.sim.registers import PlainWriter as PlainWriter
 
 _HOMES = {
     "model.datatypes": ("DataType",),
@@ -58,6 +64,8 @@ _HOMES = {
     "scripts.reports.report": ("Report",),
     "scripts.synthesis.synth": ("synth",),
     "tb.sim.axis": ("AxisMonitor", "AxisSink", "AxisSource", "random_stalls"),
+    "tb.sim.interfaces": ("ApCtrlHs", "StartDone", "ValidMonitor", "ValidSource"),
+    "tb.sim.registers": ("AxiLiteWriter", "PlainWriter"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

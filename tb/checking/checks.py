@@ -3,6 +3,7 @@
 A link's failure names the beat that was on offer; `popcheck.tb.checking.scoreboard` adds the layer.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ def _first(bad: Bools) -> int | None:
     return int(bad.argmax()) if bad.any() else None
 
 
-def stream_rules(trace: LinkTrace) -> Failure | None:
+def stream_rules(trace: LinkTrace, skipped: Collection[str] = ()) -> Failure | None:
     """AXI-Stream's rules, for each row after the first.
 
     Reset is synchronous, so valid must be low from the cycle after reset begins to the cycle
@@ -39,7 +40,7 @@ def stream_rules(trace: LinkTrace) -> Failure | None:
     def failure(check: str, row: int, expected: str, actual: str) -> Failure:
         return Failure(check, cycle=int(now.cycle[row]), expected=expected, actual=actual)
 
-    found: list[Failure | None] = []
+    found: list[Failure] = []
     if (row := _first(was_reset & now.where(VALID, VALID))) is not None:
         found.append(failure("quiet_in_reset", row, "valid low", "valid high"))
     if (row := _first(unknown)) is not None:  # second: data is often X in a beat offered too early
@@ -49,7 +50,7 @@ def stream_rules(trace: LinkTrace) -> Failure | None:
     if (at := _first(changed)) is not None:
         row = int(waiting[at])
         found.append(failure("data_held", row, _beat(before, row), _beat(now, row)))
-    return earliest(found)
+    return earliest(each for each in found if each.check not in skipped)
 
 
 def _beat(trace: LinkTrace, row: int) -> str:
@@ -61,7 +62,8 @@ def payload(
     trace: LinkTrace, link: LinkProbe, expected: Beats, done: int, check: str, tlast: bool
 ) -> Failure | None:
     """Every beat on offer must be the next of `expected`, which follow `done` earlier beats."""
-    rows, stream = np.flatnonzero(trace.offered), link.stream
+    loose = link.skipped & {"valid_held", "data_held"}  # so only what is taken has a meaning
+    rows, stream = np.flatnonzero(trace.taken if loose else trace.offered), link.stream
     taken = trace.flags[rows] & READY != 0
     beats = np.arange(len(rows)) if taken.all() else np.cumsum(taken) - taken
     known = int(np.searchsorted(beats, len(expected)))
@@ -70,7 +72,7 @@ def payload(
         frame, channel = stream.locate(done + int(beats[at]), lane)
         return Failure(name, None, frame, channel, int(trace.cycle[rows[at]]), want, got)
 
-    found: list[Failure | None] = []
+    found: list[Failure] = []
     if known < len(rows):
         found.append(failure("surplus_beat", known, 0, "no beat", _beat(trace, int(rows[known]))))
     got, want = trace.data.take(rows[:known], axis=0), expected.take(beats[:known], axis=0)
@@ -84,7 +86,8 @@ def payload(
         bits = to_ints(wrong[at : at + 1])[0]
         lane = ((bits & -bits).bit_length() - 1) // stream.dtype.bits
         values = stream.values(np.stack([want[at], got[at]]))[:, lane].tolist()
-        found.append(failure(check, at, lane, *values))
+        vector = (done + int(beats[at])) % stream.beats // stream.vector_beats
+        found.append(replace(failure(check, at, lane, *values), offset=vector * stream.length))
     if stray is not None:
         words = [f"{word:#x}" for word in to_ints(np.stack([want[stray], got[stray]]))]
         found.append(replace(failure("padding", stray, 0, *words), channel=None))
@@ -92,7 +95,7 @@ def payload(
         ends = (done + beats + 1) % stream.beats == 0
         if (bad := _first(ends != (trace.flags[rows] & LAST != 0))) is not None:
             found.append(failure("tlast", bad, 0, int(ends[bad]), int(not ends[bad])))
-    return earliest(found)
+    return earliest(each for each in found if each.check not in link.skipped)
 
 
 def partial_sums(

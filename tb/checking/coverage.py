@@ -70,7 +70,8 @@ class Observer:
             # A step waits for an input in the first pass, and for the output at the end of a row.
             sf, step = self._sf, np.arange(self._sf * self._nf)
             self._add(STALLS, (step < sf) | (step % sf == sf - 1) | bool(env.weights))
-        self._add(RESETS, np.array([True, True, self._nf > 0, self._nf > 1]))
+        waits = "m_axis" not in env.steady and "valid_waits_on_ready" not in env.skipped
+        self._add(RESETS, np.array([True, waits, self._nf > 0, self._nf > 1]))
         if VALUES in groups:
             self._kind = kind_in(env)
             if not (reachable := self._kind.bins()):

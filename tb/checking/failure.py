@@ -23,6 +23,11 @@ class Failure:
     run: str | None = None
     origin: str | None = None  # the source's name for that layer, or for the one that it serves
     around: Snapshot = field(default_factory=dict, compare=False, repr=False)
+    offset: int = field(
+        default=0, compare=False, repr=False
+    )  # in the frame, of the channel's vector
+    sum: int | None = None  # by the model, behind a wrong value that comes from thresholds
+    threshold: int | None = None  # the nearest one that the sum was put on the wrong side of
 
     def __str__(self) -> str:
         places = {"frame": self.frame, "channel": self.channel, "cycle": self.cycle}
@@ -30,7 +35,10 @@ class Failure:
         where += [f"{name} {value}" for name, value in places.items() if value is not None]
         place = f" at {', '.join(where)}" if where else ""
         run = f" of run '{self.run}'" if self.run else ""
-        return f"{self.check} failed{place}{run}: expected {self.expected}, got {self.actual}"
+        sides = f"expected {self.expected}, got {self.actual}"
+        if self.sum is not None:
+            sides += f" (the sum is {self.sum}, and the threshold {self.threshold})"
+        return f"{self.check} failed{place}{run}: {sides}"
 
 
 def by_time(failures: Iterable[Failure | None]) -> list[Failure]:

@@ -17,9 +17,13 @@ from popcheck.tb.sim.trace import LinkTrace, PeTrace
 
 
 class LinkBoard:
-    def __init__(self, link: LinkProbe, check: str, tlast: bool) -> None:
+    def __init__(self, link: LinkProbe, check: str, tlast: bool, spare: bool = False) -> None:
+        """With `spare`, the last frame to be expected has not been sent."""
         self.link, self._check, self._tlast = link, check, tlast
         self.owed: Beats = np.zeros((0, link.stream.words), np.uint64)
+        self._kept_back = self.owed
+        self._early = link.stream.beats - 1 if link.leads else 0  # of the spare frame's beats
+        self._late = link.stream.beats - self._early if spare else 0
         self.done = 0
         self.recent: LinkTrace | None = None
         self.handshakes = hashlib.sha256()
@@ -27,8 +31,20 @@ class LinkBoard:
         self.first_beat: int | None = None
         self.frame_ends: list[int] = []  # the last few
 
-    def expect(self, *beats: Beats) -> None:
-        self.owed = np.concatenate([self.owed, *beats])
+    def expect(self, batches: list[Beats]) -> list[Beats]:
+        """Gives those of the beats that are now owed."""
+        if self._late:
+            now, self._kept_back = np.split(
+                np.concatenate([self._kept_back, *batches]), [-self._late]
+            )
+            batches = [now]
+        self.owed = np.concatenate([self.owed, *batches])
+        return batches
+
+    @property
+    def due(self) -> int:
+        """Beats that must still come."""
+        return max(len(self.owed) - self._early, 0)
 
     @property
     def waiting(self) -> bool:
@@ -39,7 +55,7 @@ class LinkBoard:
         """Check a block that ends before cycle `end`, and move on past it."""
         stream, self.recent = self.link.stream, block.after(self.recent)
         taken = block.cycle.compress(block.taken)
-        if broken := checks.stream_rules(self.recent):
+        if broken := checks.stream_rules(self.recent, self.link.skipped):
             frame, channel = stream.locate(
                 self.done + int(np.searchsorted(taken, broken.cycle or 0))
             )
@@ -54,7 +70,10 @@ class LinkBoard:
         if failure := earliest([broken, wrong]):
             around = link_snapshot(block, end, stream, self.owed, failure)
             failure = replace(failure, layer=self.link.name, around=around)
-        self.owed, self.done = self.owed[len(taken) :], self.done + len(taken)
+        moved = (
+            min(len(taken), len(self.owed)) if "surplus_beat" in self.link.skipped else len(taken)
+        )
+        self.owed, self.done = self.owed[moved:], self.done + moved
         if self.link.port:
             self.handshakes.update(taken.data)
         stalled = np.flatnonzero(self.recent.waiting[:-1])
@@ -79,8 +98,10 @@ class Scoreboard:
 
     def __init__(self, env: Env, probed: bool) -> None:
         *others, output = env.links
-        self.links = [LinkBoard(link, "" if link.port else "link_data", False) for link in others]
-        self.links.append(LinkBoard(output, "output_data", env.tlast))
+        self.links = [
+            LinkBoard(link, "" if link.port else "link_data", False, env.leads) for link in others
+        ]
+        self.links.append(LinkBoard(output, "output_data", env.tlast, env.leads))
         self.input, self.output = self.links[0], self.links[-1]
         self.pes = [PeBoard(probe) for probe in env.probes if probed]
         self.failure: Failure | None = None
@@ -92,7 +113,7 @@ class Scoreboard:
 
     @property
     def owes(self) -> bool:
-        return any(len(board.owed) for board in ([self.output] if self.failure else self.links))
+        return any(board.due for board in ([self.output] if self.failure else self.links))
 
     def expect(self, batches: Iterable[Mapping[str, Ints]]) -> list[list[Beats]]:
         """Take the tensors of some more batches of frames. Gives each input's beats."""
@@ -103,9 +124,8 @@ class Scoreboard:
                 beats.append(stream.pack(tensors[tensor]))
             for pes in [] if self.failure else self.pes:
                 pes.expect(tensors[pes.probe.tensor])
-        for board in boards:
-            board.expect(*packed[board.link.tensor, board.link.stream])
-        *inputs, output = (packed[b.link.tensor, b.link.stream] for b in boards if b.link.port)
+        owed = [board.expect(packed[board.link.tensor, board.link.stream]) for board in boards]
+        *inputs, output = (each for b, each in zip(boards, owed, strict=True) if b.link.port)
         self._wanted = np.concatenate([self._wanted, *output])
         return inputs
 

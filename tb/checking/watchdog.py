@@ -12,8 +12,7 @@ class Watchdog:
     def __init__(self, env: Env, scoreboard: Scoreboard) -> None:
         self._scoreboard, self._patience, self._beats = scoreboard, 2 * env.latency + 256, 0
         self._boards = {board.link.name: board for board in scoreboard.links}
-        name, inputs = env.links[-1].name, tuple(link.name for link in env.inputs)
-        self._instances = env.instances or (Instance(name, "layer", name, inputs, (name,), 1),)
+        self._instances = env.instances or _in_a_row(env)
         self._drivers = {link: each for each in self._instances for link in each.outputs}
         self.idle = 0  # cycles since a port moved a beat
         self.quiet = 0  # those of them in which no port was stalled
@@ -48,15 +47,15 @@ class Watchdog:
             for board in self._waiting(join.inputs):
                 if path := self._back_to_a_fork(board.link.name):
                     return board.placed(self._too_shallow(path, join), cycle)
-        board = next(board for board in self._boards.values() if len(board.owed))
-        stuck = f"link from {board.link.name} idle, {len(board.owed)} beats short"
+        board = next(board for board in self._boards.values() if board.due)
+        stuck = f"link from {board.link.name} idle, {board.due} beats short"
         return board.placed(Failure("missing_beat", expected="a beat", actual=stuck), cycle)
 
     def _waiting(self, links: Sequence[str]) -> list[LinkBoard]:
         return [self._boards[name] for name in links if self._boards[name].waiting]
 
     def _starves(self, link: str) -> bool:
-        return bool(len(self._boards[link].owed)) and not self._boards[link].waiting
+        return bool(self._boards[link].due) and not self._boards[link].waiting
 
     def _back_to_a_fork(self, link: str) -> list[str]:
         """Full links, from this one back to a fork whose other branch is waiting for its data."""
@@ -74,3 +73,10 @@ class Watchdog:
             f"link {link} too shallow: it blocks {fork} while {join.name} waits for another branch"
         )
         return Failure("hang", link, expected="room for more beats", actual=stuck)
+
+
+def _in_a_row(env: Env) -> list[Instance]:
+    """Whatever lies between each link and the next, named for the link that it drives."""
+    names = [link.name for link in env.links[len(env.inputs) :]]
+    inputs = [tuple(link.name for link in env.inputs), *((name,) for name in names)]
+    return [Instance(n, "layer", n, read, (n,), 1) for n, read in zip(names, inputs, strict=False)]

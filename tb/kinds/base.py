@@ -8,6 +8,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Bools, DataType, Ints
 from popcheck.model.layers.base import Layer, counterpart
+from popcheck.model.layers.threshold import Threshold
 from popcheck.model.network import Network
 from popcheck.model.nodes import Node
 from popcheck.rtl.generate.memory import Memory
@@ -31,6 +32,7 @@ class Kind(ABC, Generic[L]):
     """Its file has the same name as the layer's. A row holds all of the inputs side by side."""
 
     odds: ClassVar[int] = 1  # of being drawn for a random network
+    steered: ClassVar[tuple[str, ...]] = ()  # groups of bins to aim at from a network's input
 
     def __init__(self, layer: L, fold: Fold) -> None:
         self.layer, self.fold = layer, fold  # PE and SIMD are the lanes out and in
@@ -68,6 +70,14 @@ class Kind(ABC, Generic[L]):
     def directed_rows(self) -> int:
         """Roughly how many `directed` gives, where that can be many."""
         return 0
+
+    def compared(self, x: Ints) -> tuple[Threshold, Ints] | None:
+        """For a kind that ends in thresholds: those, and what these rows bring to them."""
+        return None
+
+    def finders(self, hit: Hits, x: Ints) -> Ints:
+        """For each bin of the `steered` groups that is new in these rows, one row that hits it."""
+        return np.zeros(0, np.int64)
 
     def probes(self, node: Node, path: str) -> list[PeProbe]:
         """What to record inside the module at `path`. Its links are recorded anyway."""

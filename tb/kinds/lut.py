@@ -22,12 +22,19 @@ _BATCH_VALUES = 2**20
 
 class LutKind(Kind[Lut]):
     odds = 2
+    steered = (ADDRESSES,)
 
     def bins(self) -> dict[str, Bools]:
         return {ADDRESSES: self.layer.reachable()}
 
     def see(self, hit: Hits, x: Ints) -> None:
         hit[ADDRESSES][np.arange(self.layer.out_len), self.layer.addresses(x)] = True
+
+    def finders(self, hit: Hits, x: Ints) -> Ints:
+        first = np.arange(self.layer.out_len)[:, None] << self.layer.address_bits
+        bins = (self.layer.addresses(x).T + first).ravel()
+        new = np.flatnonzero(~hit[ADDRESSES].take(bins))
+        return new[np.unique(bins[new], return_index=True)[1]] % len(x)
 
     def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
         return every_address(self.layer, rng)

@@ -33,7 +33,14 @@ from popcheck.tb.kinds.base import (
     flipped,
     unit_of,
 )
-from popcheck.tb.kinds.threshold import ABOVE, BELOW, ON, flip_threshold, see_thresholds
+from popcheck.tb.kinds.threshold import (
+    ABOVE,
+    BELOW,
+    ON,
+    find_thresholds,
+    flip_threshold,
+    see_thresholds,
+)
 from popcheck.tb.sim.env import PeProbe
 from popcheck.tb.stimulus import sums
 from popcheck.tb.stimulus.draft import NARROW_TYPES, TYPES, Draft
@@ -43,6 +50,7 @@ _MOST_SUMS = 2**22  # past this, every sum in the type's range is taken to be re
 
 
 class MatVecKind(Kind[MatVec]):
+    steered = (BELOW, ON)
     odds = 6
 
     @cached_property
@@ -83,6 +91,14 @@ class MatVecKind(Kind[MatVec]):
             hit[BEAT_EXTREMES][side] |= ((x[:, columns] == wanted) | (signs == 0)).all(axis=1).any()
         if layer.threshold:
             see_thresholds(hit, layer.threshold, self._nearest[0], found)
+
+    def compared(self, x: Ints) -> tuple[Threshold, Ints] | None:
+        return (self.layer.threshold, self.layer.sums(x)) if self.layer.threshold else None
+
+    def finders(self, hit: Hits, x: Ints) -> Ints:
+        if not (steps := self.layer.threshold):
+            return super().finders(hit, x)
+        return find_thresholds(hit, steps, self._nearest[0], self.layer.sums(x))
 
     def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
         yield sums.extreme_inputs(self.layer, self.fold)

@@ -19,6 +19,8 @@ UINT6, INT6 = DataType.of(6), DataType.of(6, signed=True)
 
 
 class ThresholdKind(Kind[Threshold]):
+    steered = (BELOW, ON)
+
     @cached_property
     def _below(self) -> Array:
         kind = self.layer.in_type
@@ -30,6 +32,12 @@ class ThresholdKind(Kind[Threshold]):
 
     def see(self, hit: Hits, x: Ints) -> None:
         see_thresholds(hit, self.layer, self._below, x)
+
+    def compared(self, x: Ints) -> tuple[Threshold, Ints]:
+        return self.layer, x
+
+    def finders(self, hit: Hits, x: Ints) -> Ints:
+        return find_thresholds(hit, self.layer, self._below, x)
 
     def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
         layer, kind = self.layer, self.layer.in_type
@@ -87,6 +95,17 @@ def see_thresholds(hit: Hits, layer: Threshold, below: Array, x: Ints) -> None:
     hit[ABOVE][:] |= x.max(axis=0)[:, None] > layer.values
     met(hit[BELOW], below, x)
     met(hit[ON], layer.values, x)
+
+
+def find_thresholds(hit: Hits, layer: Threshold, below: Array, x: Ints) -> Ints:
+    """Rows of `x` that are the first just below some threshold, or on it."""
+    rows = [np.zeros(0, np.int64)]
+    for known, wanted in ((hit[BELOW], below), (hit[ON], layer.values)):
+        for channel in np.flatnonzero(~known.all(axis=1)):
+            rows.append(
+                np.intersect1d(x[:, channel], wanted[channel, ~known[channel]], False, True)[1]
+            )
+    return np.concatenate(rows)
 
 
 def met(hit: Bools, wanted: Array, x: Ints) -> None:

@@ -63,7 +63,7 @@ class _Port:
         """Take FINN's `name_TDATA` where there is no `name_tdata`."""
         if name and not hasattr(entity, f"{name}_tdata") and hasattr(entity, f"{name}_TDATA"):
             self._signals: Any = {signal: signal.upper() for signal in _SIGNALS}
-            self._optional_signals: Any = {"tlast": "TLAST"}
+            self._optional_signals: Any = {name: name.upper() for name in self._optional_signals}
 
     def _watch(self, reset: Any, reset_n: Any) -> None:
         self._reset_pin, self._reset_level = (reset_n, "0") if reset is None else (reset, "1")
@@ -98,11 +98,11 @@ class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no t
     """Sends beats, and holds each until it is taken. Between beats its data is inverted.
 
     A transaction, for `send` and `append`, is a sequence of beats; TLAST marks its last one. A
-    reset drops the beat on offer.
+    reset drops the beat on offer. TKEEP and TSTRB are all ones, unless `keep` is given.
     """
 
     _signals = _SIGNALS
-    _optional_signals = ("tlast",)
+    _optional_signals = ("tlast", "tkeep", "tstrb")
 
     def __init__(
         self,
@@ -113,6 +113,7 @@ class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no t
         reset: Any = None,
         reset_n: Any = None,
         stalls: Iterable[bool] | None = None,
+        keep: int | None = None,
         tick: bool = True,
     ) -> None:
         """With `tick` false nothing happens until the owner calls `tick` on each rising edge."""
@@ -124,6 +125,8 @@ class AxisSource(_Port, BusDriver):  # type: ignore[misc]  # cocotb-bus has no t
         self._ones = (1 << len(self.bus.tdata)) - 1
         self._offer, self._beat, self._idle = 0, 0, Event()
         self.bus.tvalid.value = self.bus.tdata.value = 0
+        for pin in (getattr(self.bus, s) for s in ("tkeep", "tstrb") if hasattr(self.bus, s)):
+            pin.value = 2 ** len(pin) - 1 if keep is None else keep
         if tick:
             cocotb.start_soon(_tick_forever(clock, lambda: self.tick(self._resetting())))
 

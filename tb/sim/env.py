@@ -1,6 +1,6 @@
 """An env, as in UVM, is one module under test with its own clock, ports, probes and model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from popcheck.rtl.generate.options import Fold
 from popcheck.rtl.generate.streams import Beats, Stream
 from popcheck.rtl.generate.syntax import Parameters
 from popcheck.rtl.units.matvec import tiled
+from popcheck.tb.sim.packing import Packing
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class LinkProbe(Link):
     bits: int  # of TDATA
     port: str = ""  # of the module under test; none for a link inside it
     zero_padding: bool = False  # otherwise its padding may be anything
+    packing: Packing | None = None  # unless TDATA is the stream's own beats
+    leads: bool = False  # a frame may begin here before any of it has gone in
+    skipped: frozenset[str] = frozenset()  # checks
+    wire: str = ""  # the prefix of its signals inside the module, if that is not its name
+
+    @property
+    def prefix(self) -> str:
+        return self.port or self.wire or self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +55,16 @@ class Weights:
     bits: int
     beats: Beats
     mask: Beats  # the bits of each that are not padding
+    packing: Packing | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Writes:
+    """What is written to a design after each reset, before it is given any input."""
+
+    values: tuple[tuple[int, int], ...]  # address and value
+    axi_lite: bool
+    once: bool = False  # they outlast a reset
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +111,22 @@ class Env:
     instances: tuple[Instance, ...] = ()  # between the links, if it has any inside
     spare_outputs: tuple[str, ...] = ()  # ports that are left open
     block_bytes: int = 2**24  # of a block's trace, for which the simulator keeps room
+    steady: frozenset[str] = frozenset()  # ports that never stall
+    skipped: frozenset[str] = frozenset()  # checks
+    resets_in_frame: bool = True
+    writes: Writes | None = None
+    variables: Mapping[str, int] = field(default_factory=dict)  # of the module, set before a run
+    opaque: bool = False  # the model is a function, whose kind the bench does not know
+    # Every link that the harness records, where it is built before the useful ones are known.
+    wired: tuple[LinkProbe, ...] = ()
+
+    @property
+    def recorded(self) -> tuple[LinkProbe, ...]:
+        return self.wired or self.links
+
+    @property
+    def leads(self) -> bool:
+        return any(link.leads for link in self.links)
 
     @cached_property
     def inputs(self) -> list[LinkProbe]:

@@ -29,7 +29,7 @@ endmodule
 
 def block_cycles(env: Env) -> int:
     """As long a block as keeps its trace in the processor's cache."""
-    bits = [link.bits for link in env.links] + [port.bits for port in env.weights]
+    bits = [link.bits for link in env.recorded] + [port.bits for port in env.weights]
     size = sum(8 * ceil_div(each, 64) + 4 for each in bits)
     size += sum(probe.fold.pe * kind.itemsize for probe in env.probes for kind in logged(probe))
     return min(LONGEST_BLOCK, 1 << max(env.block_bytes // size, 64).bit_length() - 1)
@@ -60,7 +60,7 @@ def harness_files(envs: Sequence[Env]) -> dict[str, str]:
 
 
 def _env(name: str, env: Env) -> str:
-    cycles, output = block_cycles(env), env.links[-1]
+    cycles, output = block_cycles(env), env.recorded[-1]
     clock = {"clk": "clock.clk", "cycle": "clock.cycle"}
     pins = {"clk": "clock.clk", "rst_n": "rst_n"} | dict.fromkeys(env.spare_outputs, "")
     body = [
@@ -87,11 +87,11 @@ def _env(name: str, env: Env) -> str:
     else:
         body.append("  assign m_axis_tlast = 1'b0;")
     body.append(instance(env.module, "dut", env.parameters, pins))
-    for index, link in enumerate(env.links):
+    for index, link in enumerate(env.recorded):
         wires = clock | {"rst_n": "rst_n", "tlast": "m_axis_tlast" if link is output else "1'b0"}
         for signal in ("tdata", "tvalid", "tready"):
             wires[signal] = (
-                pins[f"{link.port}_{signal}"] if link.port else f"dut.{link.name}_{signal}"
+                pins[f"{link.port}_{signal}"] if link.port else f"dut.{link.prefix}_{signal}"
             )
         sizes = {"DATA_W": link.bits, "CYCLES": cycles}
         body.append(instance("popcheck_tb_link_probe", f"link{index}", sizes, wires))

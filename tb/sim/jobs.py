@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from popcheck.tb.checking.assertions import KEEP_GOING
 from popcheck.tb.checking.failure import Failure
 from popcheck.tb.sim.costs import cycle_cost, likely_cycles
 from popcheck.tb.sim.env import Env
@@ -58,7 +59,7 @@ def perform_all(
             np.save(folder / "progress.npy", np.zeros(len(share), np.int64))
             counters.append(np.load(folder / "progress.npy", mmap_mode="r"))
             plusargs = [f"+popcheck_job={folder}", f"+popcheck_transfer={folder / 'transfer'}"]
-            plusargs.append(f"+popcheck_parent={os.getpid()}")
+            plusargs += [f"+popcheck_parent={os.getpid()}", KEEP_GOING]
             job = launch(
                 built, "popcheck.tb.sim.bench_cases", folder, rtl, runs[0].seed[0], plusargs
             )
@@ -72,7 +73,7 @@ def perform_all(
                         progress(np.minimum(done / cycles[order], 1) @ costs[order] / costs.sum())
     outcomes: dict[int, Outcome] = {}
     for number, (share, process) in enumerate(zip(shares, processes, strict=True)):
-        found = _outcomes(work / str(number), len(share), process.returncode)
+        found = _outcomes(work / str(number), len(share), process.returncode, envs[0].skipped)
         outcomes |= dict(zip(share, found, strict=True))
     return [outcomes[index] for index in range(len(runs))], shares
 
@@ -84,16 +85,18 @@ def keep_coverage(work: Path, folder: Path | None) -> None:
             (folder / f"{uuid.uuid4()}.dat").write_bytes(path.read_bytes())
 
 
-def _outcomes(folder: Path, count: int, status: int) -> list[Outcome]:
+def _outcomes(folder: Path, count: int, status: int, skipped: frozenset[str]) -> list[Outcome]:
     log, stored = (folder / "log").read_text(errors="replace"), folder / "outcomes"
     outcomes: list[Outcome] = [Outcome() for _ in range(count)]
-    if stored.exists() and not status:
+    # Verilator ends with 1 after an assertion that it was told to go on from.
+    if stored.exists() and (not status or (status == 1 and "+verilator+error+limit" in log)):
         outcomes = pickle.loads(stored.read_bytes())  # by our own child, in our private folder
     else:
         ending = log.strip()[-1500:] or f"exit status {status}"
         outcomes[0].failure = Failure("simulator", expected="a finished run", actual=ending)
     # Simulators only warn of a missing or short image, and go on with whatever the memory holds.
     # Icarus's note on the 1364-2005 standard is only about how the memory is declared.
-    if complaint := re.search(r"^(?!.*1364-2005).*\$readmem.*$", log, re.MULTILINE):
+    complaint = re.search(r"^(?!.*1364-2005).*\$readmem.*$", log, re.MULTILINE)
+    if complaint and "memory_image" not in skipped:
         outcomes[0].failure = Failure("memory_image", expected="a whole image", actual=complaint[0])
     return outcomes

@@ -8,12 +8,15 @@ from itertools import chain
 import numpy as np
 
 from popcheck.tb.checking.coverage import RESETS, Coverage, Observer
-from popcheck.tb.checking.failure import Failure
+from popcheck.tb.checking.failure import Failure, earliest
 from popcheck.tb.checking.scoreboard import Scoreboard
+from popcheck.tb.checking.thresholds import with_threshold
 from popcheck.tb.checking.watchdog import Watchdog
 from popcheck.tb.sim.env import Env
 from popcheck.tb.sim.harness import block_cycles
-from popcheck.tb.sim.samplers import Burst, Stimulus, Trace
+from popcheck.tb.sim.player import Player
+from popcheck.tb.sim.samplers import Stimulus, Trace
+from popcheck.tb.sim.trace import LinkTrace
 from popcheck.tb.stimulus.drivers import Driver, Run
 
 _LEAST_RESETS = 8  # in a run that stops resetting once its bins are full
@@ -33,24 +36,27 @@ class Outcome:
     moved: dict[str, int] = field(default_factory=dict)  # beats, by link
     blocked: dict[str, int] = field(default_factory=dict)  # cycles, by link
     coverage: Coverage = field(default_factory=dict)
+    in_reset: str | None = None  # one of the design's assertions that failed during a reset
+    recorded: list[LinkTrace] = field(default_factory=list)  # each link's beats, if asked for
 
 
-async def perform(run: Run, env: Env, sampler: Burst, progress: Callable[[int], None]) -> Outcome:
+async def perform(run: Run, env: Env, player: Player, progress: Callable[[int], None]) -> Outcome:
     """`progress` is told how many cycles have passed since the last reset."""
     started = time.perf_counter()
     observer = Observer(env, run.cover) if run.cover else None
     for attempt, cut in enumerate((*run.cuts, None)):
         if cut and attempt >= _LEAST_RESETS and observer and observer.covered(RESETS):
             continue
-        outcome = await _Attempt(run, env, sampler, attempt, observer).play(cut, progress)
+        outcome = await _Attempt(run, env, player, attempt, observer).play(cut, progress)
         if observer and cut:
             observer.before_reset()
         if outcome.failure:
-            frame = outcome.failure.frame
-            frame = None if frame is None else frame + run.first_frame
-            outcome.failure = replace(outcome.failure, run=run.name, frame=frame)
+            failure = with_threshold(outcome.failure, env, run.frames)
+            frame = None if failure.frame is None else failure.frame + run.first_frame
+            outcome.failure = replace(failure, run=run.name, frame=frame)
             break
     outcome.coverage = observer.bins if observer else {}
+    outcome.in_reset = player.in_reset
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -59,9 +65,9 @@ class _Attempt:
     """From one reset to the next. It chooses each block's length, and when to stop."""
 
     def __init__(
-        self, run: Run, env: Env, sampler: Burst, attempt: int, observer: Observer | None
+        self, run: Run, env: Env, player: Player, attempt: int, observer: Observer | None
     ) -> None:
-        self.run, self.env, self.sampler, self.observer = run, env, sampler, observer
+        self.run, self.env, self.player, self.observer = run, env, player, observer
         self.driver = Driver(run, env, attempt)
         # Shuffled columns make other partial sums.
         self.board = Scoreboard(env, probed=not run.shuffle)
@@ -75,6 +81,8 @@ class _Attempt:
     async def play(self, cut: int | None, progress: Callable[[int], None]) -> Outcome:
         board, watchdog, env = self.board, self.watchdog, self.env
         await self._block(self.reset_cycles, reset=True)
+        if unwritten := await self.player.write_registers():
+            return Outcome(board.failure or unwritten)
         gave_way = False  # the patient sink has raised ready first after all
         while self._feed() and self.cycles < (cut or np.inf) and not self._dumped:
             start = self.cycles
@@ -128,7 +136,9 @@ class _Attempt:
         if run.fill:
             ahead = min(ahead, first.done + 2 * first.link.stream.beats)
         if run.dry:
-            ahead = int(not len(self.board.output.owed))
+            ahead = int(not self.board.output.due)
+        if first.link.port in self.env.steady:
+            ahead = self.longest + 1
         # Only the data's frames are still of use after a failure, for their outputs.
         if self.cycles > run.most_cycles or (self.board.failure and not run.outputs):
             self.driver.most_frames = 0
@@ -146,12 +156,14 @@ class _Attempt:
         ready = ready & (not self.filling) | draining
         timed = self.env.timed or (start + cycles > waves.start and start < waves.stop)
         patient = self.patient and not draining
-        trace = await self.sampler.play(
+        trace, asserted = await self.player.play(
             Stimulus(start, offers, beats, ready, patient, reset, timed)
         )
         stopped = self.driver.used(trace.sent)
         self.cycles += cycles
+        earlier = self.board.failure
         self._check(trace, reset)
+        self.board.failure = earlier or earliest([asserted, self.board.failure])
         return 0 if stopped else min(int(np.count_nonzero(each)) for each in (*offers, ready))
 
     def _check(self, trace: Trace, reset: bool) -> None:

@@ -2,10 +2,10 @@
 
 import ctypes
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cocotb
 import numpy as np
@@ -21,6 +21,7 @@ from popcheck.tb.sim.pins import immediate_writer
 from popcheck.tb.sim.trace import LinkTrace, PeTrace
 
 PERIOD_NS = 10
+T = TypeVar("T")
 Ticks = Sequence[Callable[[bool], None]]  # each is told whether the design is in reset
 
 
@@ -92,7 +93,8 @@ class Burst:
     def __init__(self, scope: Any, env: Env) -> None:
         self.scope, self.env, self.clock = scope, env, scope.clock
         self.sources = [scope[name] for name in source_names(env)]
-        self.links = [scope[f"link{index}"] for index in range(len(env.links))]
+        self._recorded = {link.prefix: scope[f"link{at}"] for at, link in enumerate(env.recorded)}
+        self.links = [self._recorded[link.prefix] for link in env.links]
         self.probes = [scope[f"pes{index}"] for index in range(len(env.probes))]
         self._patterns = [_Buffer(port.pattern, np.uint8) for port in (*self.sources, scope.m_axis)]
         self._beats = [
@@ -116,6 +118,8 @@ class Burst:
             for each, probe in zip(self.probes, env.probes, strict=True)
         ]
         scope.manual.value = 0
+        for name, value in env.variables.items():
+            scope.dut[name].value = value
 
     async def play(self, block: Stimulus) -> Trace:
         for buffer, pattern in zip(self._patterns, (*block.offer, block.ready), strict=True):
@@ -132,7 +136,7 @@ class Burst:
         """Run the block's cycles, and call `ticks` just before each rising edge."""
         self.scope.rst_n.value = int(not block.reset)
         self.clock.cycles.value = self.clock.cycle.value = 0
-        for log in (*self.links, *self.probes):
+        for log in (*self._recorded.values(), *self.probes):
             log.count.value = 0
         if block.timed:
             return await self._timed(block, ticks)
@@ -154,6 +158,23 @@ class Burst:
             await edge
             for tick in ticks:
                 tick(block.reset)
+        await self._stop(clock)
+
+    async def while_clocked(self, work: Coroutine[Any, Any, T]) -> T:
+        """Clock the design out of reset, with its streams as they are, until `work` is done.
+
+        That must end on a rising edge. Nothing is recorded.
+        """
+        manual, clock = self.scope.manual.value, Clock(self.clock.clk, PERIOD_NS, "ns", impl="gpi")
+        self.scope.rst_n.value = self.scope.manual.value = 1
+        clock.start(start_high=False)
+        try:
+            return await work
+        finally:
+            await self._stop(clock)
+            self.scope.manual.value = manual
+
+    async def _stop(self, clock: Clock) -> None:
         await Timer(1, "step")
         clock.stop()
         await Timer(PERIOD_NS * 500 - 2, "ps")
@@ -164,7 +185,11 @@ class Burst:
         rows = int(self.links[index].count.value)
         stamps, beats = [await log.read(rows) for log in self._link_logs[index]]
         cycle = np.add(stamps[:, 0] >> 8, block.first_cycle, dtype=np.int64)
-        return LinkTrace(cycle, stamps[:, 0].astype(np.uint8), beats)
+        return self._trace(index, cycle, stamps[:, 0].astype(np.uint8), beats)
+
+    def _trace(self, index: int, cycle: Array, flags: Array, words: Beats) -> LinkTrace:
+        packing = self.env.links[index].packing
+        return LinkTrace(cycle, flags, packing.decode(words) if packing else words)
 
     async def _pes(self, block: Stimulus) -> list[PeTrace]:
         traces = []
@@ -202,6 +227,7 @@ class Lockstep(Burst):
         cycles = np.arange(len(block.ready)) + block.first_cycle
         first, *_, last = [port.take_trace() for port in (*self._drivers, self._sink)]
         inner = [await self._link(index, block) for index in range(1, len(self.links) - 1)]
-        first, last = (LinkTrace(cycles, port.flags, port.data) for port in (first, last))
+        first = self._trace(0, cycles, first.flags, first.data)
+        last = self._trace(-1, cycles, last.flags, last.data)
         sent = [len(b) - len(d.queue) for b, d in zip(block.beats, self._drivers, strict=True)]
         return Trace([first, *inner, last], await self._pes(block), sent)

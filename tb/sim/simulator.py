@@ -26,6 +26,7 @@ from popcheck.model.errors import InputError
 from popcheck.tb.options import SimName
 from popcheck.tb.sim.processes import Process, finish, python_path, started, stop_if_abandoned
 
+ICARUS_FLAGS = ("-g2012", "-gsupported-assertions")  # it has no `assert property`
 _KEPT_BUILDS = 400
 _LEAST_ROOM = 2**26  # bytes; compilers delete what they could not finish
 _COCOTB_LIBRARY = "-Lcocotb -Wl,-rpath-link,cocotb -lcocotbvpi_verilator"
@@ -208,7 +209,9 @@ def _verilator(simulator: Simulator, sources: Sources) -> list[list[str]]:
 def _icarus(simulator: Simulator, sources: Sources) -> list[list[str]]:
     parameters = [f"-P{sources.top}.{name}={value}" for name, value in sources.parameters.items()]
     top = ["-s", sources.top, "-f", "timescale.f"]
-    return [[str(simulator.program), "-g2012", "-o", "sim", *top, *parameters, *_common(sources)]]
+    return [
+        [str(simulator.program), *ICARUS_FLAGS, "-o", "sim", *top, *parameters, *_common(sources)]
+    ]
 
 
 @cache

@@ -42,7 +42,10 @@ class LinkTrace:
 
     def after(self, earlier: "LinkTrace | None") -> "LinkTrace":
         """A copy that starts with the last row of the block before."""
-        parts = [earlier[-1:], self] if earlier else [self]
+        return self.joined([earlier[-1:], self] if earlier else [self])
+
+    @staticmethod
+    def joined(parts: list["LinkTrace"]) -> "LinkTrace":
         return LinkTrace(
             np.concatenate([part.cycle for part in parts]),
             np.concatenate([part.flags for part in parts]),

@@ -1,7 +1,8 @@
 """What a run is, and the stimulus that it puts on an env's ports, block by block."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -10,7 +11,8 @@ import numpy as np
 from popcheck.model.datatypes import Bools, Ints
 from popcheck.rtl.generate.streams import Beats, ceil_div
 from popcheck.tb.options import Mode
-from popcheck.tb.sim.env import Env, Shuffle, Weights
+from popcheck.tb.sim.env import Env, LinkProbe, Shuffle, Weights
+from popcheck.tb.stimulus.frames import RandomFrames
 from popcheck.tb.stimulus.patterns import Pattern, with_random_padding
 
 
@@ -47,26 +49,35 @@ class Run:
     waves: range = range(0)  # the cycles to dump; the run ends after them
     shuffle: Shuffle | None = None
     fail_fast: bool = False  # if it fails, its simulator skips the later runs
+    stalling: str = ""  # a port without whose stalls the run has no point
+    record: bool = False  # it only records the links
 
 
 class InputDriver:
     """The beats that one input port has yet to offer, and the cycles in which it may."""
 
-    def __init__(self, run: Run, number: int, words: int, rng: np.random.Generator) -> None:
-        self.supply: Beats = np.zeros((0, words), np.uint64)
+    def __init__(
+        self, run: Run, number: int, port: LinkProbe | Weights, rng: np.random.Generator
+    ) -> None:
+        self.supply: Beats = np.zeros((0, ceil_div(port.bits, 64)), np.uint64)
+        self._port = port
         self._pattern = Pattern(rng, run.source_stall, run.burst, run.source_every)
         self._stops = list(run.stops[number]) if run.stops else []
         self._pause, self._sent = run.pause, 0
         self.pausing = 0  # cycles of a pause still to come
 
-    def add(self, *beats: Beats) -> None:
-        self.supply = np.concatenate([self.supply, *beats])
+    def add(self, batches: Iterable[Beats], mask: Beats, rng: np.random.Generator) -> None:
+        """Whole frames. `mask` covers the beats of one vector."""
+        packing = self._port.packing
+        bits = self._port.stream.bits if packing else self._port.bits
+        noisy = [with_random_padding(beats, mask, bits, rng) for beats in batches]
+        words = [packing.encode(beats, rng) for beats in noisy] if packing else noisy
+        self.supply = np.concatenate([self.supply, *words])
 
     def repeat(self, port: Weights, cycles: int, rng: np.random.Generator) -> None:
         """Have enough of the same weights for this many cycles."""
         if len(self.supply) < cycles:
-            beats = np.tile(port.beats, (ceil_div(cycles, len(port.beats)), 1))
-            self.add(with_random_padding(beats, port.mask, port.bits, rng))
+            self.add([np.tile(port.beats, (ceil_div(cycles, len(port.beats)), 1))], port.mask, rng)
 
     def offer(self, cycles: int) -> tuple[Bools, Beats]:
         allowed = self._pattern.take(cycles)
@@ -88,11 +99,19 @@ class Driver:
     def __init__(self, run: Run, env: Env, attempt: int) -> None:
         self._run, self._env, self._rng = run, env, np.random.default_rng([*run.seed, attempt])
         self._weights = [run.shuffle.weights, *env.weights[1:]] if run.shuffle else env.weights
-        streams = [link.stream for link in env.inputs] + [port.stream for port in self._weights]
-        *rngs, sink = self._rng.spawn(len(streams) + 1)
-        self._ports = [InputDriver(run, at, streams[at].words, rng) for at, rng in enumerate(rngs)]
-        self._ready = Pattern(sink, run.sink_stall, run.burst, run.sink_every)
-        self._batches = (b for frames in run.frames for b in env.batches(frames) if len(b))
+        ports: list[LinkProbe | Weights] = [*env.inputs, *self._weights]
+        *rngs, sink = self._rng.spawn(len(ports) + 1)
+        steady = replace(run, source_stall=0, source_every=1, stops=(), sink_stall=0, sink_every=1)
+        self._ports = [
+            InputDriver(steady if port.port in env.steady else run, at, port, rngs[at])
+            for at, port in enumerate(ports)
+        ]
+        sinking = steady if env.links[-1].port in env.steady else run
+        self._ready = Pattern(sink, sinking.sink_stall, run.burst, sinking.sink_every)
+        # The scoreboard keeps the last frame back, for what may lead it. So that one is a spare.
+        self._spare = int(env.leads and not run.record)
+        frames = chain(run.frames, RandomFrames(env.operands, self._spare, 0))
+        self._batches = (b for each in frames for b in env.batches(each) if len(b))
         self.fed = 0  # frames
         self.most_frames = np.inf  # after these, no further batch is begun
 
@@ -103,6 +122,8 @@ class Driver:
     def more(self, beats: int) -> Iterator[dict[str, Ints]]:
         """The tensors of each batch that it takes for the first input to have `beats` in hand."""
         first, short = self._env.inputs[0], beats - len(self._ports[0].supply)
+        if not self.fed:
+            short += self._spare * first.stream.beats
         if self.fed >= self.most_frames:
             return
         while short > 0 and (frames := next(self._batches, None)) is not None:
@@ -114,8 +135,7 @@ class Driver:
 
     def send(self, inputs: Sequence[Sequence[Beats]]) -> None:
         for link, port, batches in zip(self._env.inputs, self._ports, inputs, strict=False):
-            mask = link.stream.mask
-            port.add(*(with_random_padding(beats, mask, link.bits, self._rng) for beats in batches))
+            port.add(batches, link.stream.mask, self._rng)
 
     def block(self, cycles: int) -> tuple[Sequence[Bools], Sequence[Beats], Bools]:
         """When each input may offer a beat, the beats that it has, and when the sink is ready."""

@@ -76,3 +76,14 @@ class StoredFrames:
 
     def __len__(self) -> int:
         return self.stop - self.start
+
+
+@dataclass(frozen=True, eq=False)
+class ListedFrames:
+    frames: Ints
+
+    def __iter__(self) -> Iterator[Ints]:
+        yield self.frames
+
+    def __len__(self) -> int:
+        return len(self.frames)

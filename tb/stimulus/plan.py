@@ -12,12 +12,14 @@ from popcheck.tb.checking.coverage import BUFFERS, REFUSAL, RESETS, STALLS, VALU
 from popcheck.tb.options import Mode, SimName
 from popcheck.tb.sim.costs import cycle_cost
 from popcheck.tb.sim.env import Env
+from popcheck.tb.sim.harness import source_names
 from popcheck.tb.stimulus.directed import DirectedFrames
 from popcheck.tb.stimulus.drivers import Run
 from popcheck.tb.stimulus.frames import RandomFrames, StoredFrames
 
 _SHARD_CYCLES = 2**18  # of the data run; the cut does not depend on the number of cores
 _TIMING_FRAMES = 10
+_RESET_RUN = "reset in mid-frame"
 _LONG_FRAMES = 2**17 + 64  # so that a counter of 17 bits wraps, and some frames follow
 _SHORT_PAUSE, _LONG_PAUSE = 2**12 + 64, 2**16 + 64  # cycles
 # Microseconds of work, as `cycle_cost` reckons them.
@@ -66,10 +68,10 @@ def protocol_runs(top: Env, mode: Mode, seed: int) -> list[Run]:
     return [
         replace(many, name="latency", frames=_random(top, 1, seed)),
         replace(many, name="full rate"),
-        replace(many, name="back-pressure", sink_stall=0.7, burst=span),
+        replace(many, name="back-pressure", sink_stall=0.7, burst=span, stalling="m_axis"),
         replace(few, name="slow source", source_stall=0.9, burst=4),
-        replace(few, name="patient sink", patient=True),
-        replace(few, name="reset in mid-frame", sink_stall=0.5, burst=span, cuts=cuts),
+        replace(few, name="patient sink", patient=True, stalling="m_axis"),
+        replace(few, name=_RESET_RUN, sink_stall=0.5, burst=span, cuts=cuts),
         *_changing_weights("changing weights", 0, top, seed),
     ]
 
@@ -102,7 +104,10 @@ def endurance_runs(
     long = Run("long run", 0, _random(top, frames, seed + 1), source_stall=0.05, sink_stall=0.05)
     return [
         replace(fill_run("full buffers", 0, top, simulator, seed, brief=sliced), pause=pause),
-        *(replace(stalls, stops=turn) for turn in turns),
+        *(
+            replace(stalls, stops=turn, stalling=port)
+            for turn, port in zip(turns, source_names(top), strict=True)
+        ),
         # Other people's RTL may be far slower than its env's `cycles`.
         replace(long, most_cycles=int(2 * _WHOLE_LONG_RUN / cost)),
     ]
@@ -120,7 +125,9 @@ def fill_run(
     frames = min(max(work, _LEAST_FILL_CYCLES) / env.cycles, _MOST_FILL_BITS / bits)
     flood = _random(env, 2 * max(int(frames), 64 + 8 * len(env.links)), seed)
     cuts = (env.reset_cycles + 4 + 2 * env.latency,)
-    run = Run(name, number, flood, cuts=cuts, fill=True, cover=(BUFFERS, REFUSAL))
+    run = Run(
+        name, number, flood, cuts=cuts, fill=True, cover=(BUFFERS, REFUSAL), stalling="m_axis"
+    )
     return replace(run, sink_every=env.cycles * 5 // 4 // env.links[-1].stream.beats + 1)
 
 
@@ -128,7 +135,7 @@ def instance_runs(envs: Sequence[Env], simulator: SimName, seed: int) -> list[Ru
     """For each instance that can be driven on its own. These always go in bursts."""
     runs = []
     for number, env in enumerate(envs):
-        if len(env.nodes) > 1 or (number == 0 and len(envs) > 1):
+        if len(env.nodes) != 1 or env.opaque or (number == 0 and env.instances):
             continue
         name, out, span = env.links[-1].name, env.links[-1].stream, 2 * env.cycles + 8
         if any(instance.role != "layer" for instance in env.instances):
@@ -151,3 +158,16 @@ def instance_runs(envs: Sequence[Env], simulator: SimName, seed: int) -> list[Ru
         if number:  # env 0 has that among its protocol runs
             runs += _changing_weights(f"changing weights {name}", number, env, seed)
     return runs
+
+
+def as_assumed(runs: Sequence[Run], envs: Sequence[Env]) -> list[Run]:
+    """Without what each env's design is assumed never to meet. Its driver drops the stalls."""
+    kept = []
+    for run in runs:
+        env = envs[run.env]
+        if run.stalling in env.steady or (run.patient and "valid_waits_on_ready" in env.skipped):
+            continue
+        whole = replace(run, cuts=(), cover=tuple(g for g in run.cover if g != RESETS))
+        if env.resets_in_frame or run.name != _RESET_RUN:
+            kept.append(run if env.resets_in_frame else whole)
+    return kept

@@ -1,7 +1,7 @@
 """Verify a bench's envs: choose the runs, perform them, and sum up."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from popcheck.tb.sim.runs import Outcome
 from popcheck.tb.sim.simulator import CompileError, Simulator, Sources, build
 from popcheck.tb.stimulus.drivers import Run
 from popcheck.tb.stimulus.plan import (
+    as_assumed,
     data_runs,
     endurance_runs,
     instance_runs,
@@ -33,6 +34,7 @@ PORT_CHECKS = (
     "missing_beat",
     "hang",
     "memory_image",
+    "assertion",
     "coverage",
 )
 _WAVE_CYCLES = 2000
@@ -47,6 +49,7 @@ class Bench:
     folder: Path  # where memory images are read from
     golden: tuple[Ints, Ints] | None = None  # inputs, and the outputs that a file claims for them
     rate_known: bool = True  # `envs[0].cycles` is a promise, not an estimate
+    runs: Sequence[Run] = ()  # besides the usual ones
 
 
 @dataclass
@@ -69,15 +72,21 @@ class Result:
     waves: bytes | None = None
 
 
+# Whether the runs that failed would pass on a bench like theirs, in this simulator.
+Rerun = Callable[[Bench, Simulator], bool]
+
+
 def verify_bench(
     bench: Bench,
     frames: Ints,
     simulator: Simulator,
     settings: Settings,
     progress: Progress | None = None,
+    explain: Callable[[Result, Rerun], str | None] | None = None,
 ) -> Result:
+    """`explain` gives the hint for a failure."""
     top, simulator = bench.envs[0], simulator.within(settings.workers)
-    seed, sliced = settings.seed, len(bench.envs) > 1
+    seed, sliced = settings.seed, bool(top.instances)
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
         work = Path(name)
         manner = Run("", 0, (), (), settings.mode, settings.stall, settings.stall)
@@ -88,6 +97,7 @@ def verify_bench(
         runs = [*data, *golden, *protocol_runs(top, settings.mode, seed)]
         runs += instance_runs(bench.envs, simulator.name, seed)
         runs += endurance_runs(top, simulator.name, len(frames), sliced, seed)
+        runs = as_assumed([*runs, *bench.runs], bench.envs)
         try:
             played = _Played(bench, runs, simulator, settings, work / "runs", progress)
         except CompileError as error:
@@ -102,6 +112,8 @@ def verify_bench(
         result.handshakes = "".join(outcome.handshakes for outcome in outcomes[:count])
         if bench.golden and not result.failure:
             result.failure = _against_file(_outputs(golden, outcomes[count:]), bench.golden[1])
+        if explain and result.failure:
+            result.hint = explain(result, played.would_pass)
         if settings.waves:
             result.waves = played.waves(result.failure)
     return result
@@ -124,8 +136,7 @@ class _Played:
             replace(run, seed=(settings.seed, number), fail_fast=settings.fail_fast)
             for number, run in enumerate(runs)
         ]
-        files = {**bench.sources.files, **harness_files(bench.envs)}
-        self._sources = replace(bench.sources, files=files)
+        self._sources = with_harness(bench)
         built = build(simulator, self._sources)
         self.outcomes, self.shares = perform_all(
             built, bench.envs, self.runs, bench.folder, work, settings.workers, progress
@@ -133,6 +144,25 @@ class _Played:
         keep_coverage(work, settings.code_coverage)
         self.failures = [outcome.failure for outcome in self.outcomes if outcome.failure]
         self.coverage = merged(outcome.coverage for outcome in self.outcomes)
+
+    def would_pass(self, bench: Bench, simulator: Simulator) -> bool:
+        """Tries the few runs that failed soonest, each until its failure is well past."""
+        failed = [
+            replace(run, outputs=None, fail_fast=True, most_cycles=2 * each.failure.cycle + 2**10)
+            for run, each in zip(self.runs, self.outcomes, strict=True)
+            if each.failure and each.failure.cycle is not None
+        ]
+        if not failed:
+            return False
+        if not (
+            runs := as_assumed(sorted(failed, key=lambda run: run.most_cycles)[:6], bench.envs)
+        ):
+            return True
+        built, work = build(simulator, with_harness(bench)), Path(tempfile.mkdtemp(dir=self.work))
+        outcomes, _ = perform_all(
+            built, bench.envs, runs, bench.folder, work, self.settings.workers
+        )
+        return not any(outcome.failure for outcome in outcomes)
 
     def waves(self, failure: Failure | None) -> bytes | None:
         """The cycles up to the failure, or else the first ones."""
@@ -144,6 +174,10 @@ class _Played:
         perform_all(built, self.bench.envs, [run], self.bench.folder, self.work / "waves")
         dump = self.work / "waves/0/waves.fst"
         return dump.read_bytes() if dump.exists() else None
+
+
+def with_harness(bench: Bench) -> Sources:
+    return replace(bench.sources, files={**bench.sources.files, **harness_files(bench.envs)})
 
 
 def compile_failure(error: CompileError) -> Failure:
@@ -163,9 +197,10 @@ def _sum_up(played: _Played) -> Result:
                 Failure("cycles_per_frame", expected=top.cycles, actual=measured, run="full rate")
             )
     # Where there are slices, the whole design is filled only as far as is cheap.
-    excused = (REFUSAL, top.module) if len(bench.envs) > 1 else None
+    excused = (REFUSAL, top.module) if top.instances else None
     holes = _holes(coverage)
     failures += [failure for key, failure in holes.items() if key != excused]
+    failures = [failure for failure in failures if failure.check not in top.skipped]
     present = {
         "tlast": top.tlast,
         "padding": top.links[-1].zero_padding,
@@ -173,15 +208,19 @@ def _sum_up(played: _Played) -> Result:
         "popcount": top.probes,
         "accumulator": top.probes,
         "unknown_value": played.simulator.name == "icarus",
+        "register_write": top.writes and top.writes.axi_lite,
         "golden_vectors": bench.golden,
     }
     failure = first_wrong(failures, [link.name for link in top.links])
-    result = Result(failure, (*checks, *filter(present.get, present)))
+    checks += filter(present.get, present)
+    result = Result(failure, tuple(check for check in checks if check not in top.skipped))
     result.latency, result.timing, result.runs = dict(named)["latency"].latency, timing, named
     result.coverage = totals(coverage)
     result.longest_run = max(outcome.frames for run, outcome in whole if not run.env)
-    if len(bench.envs) == 1:
+    if not top.instances and not present["link_data"]:
         result.unseen.append("only the pins were seen")
+    for text in [outcome.in_reset for _, outcome in whole if outcome.in_reset][:1]:
+        result.unseen.append(f"an assertion failed in reset, which is not counted ({text})")
     if excused in holes:
         result.unseen.append(f"the bin '{REFUSAL}' was hit in each unit, but not in the whole")
     return result

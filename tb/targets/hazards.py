@@ -22,6 +22,7 @@ _FLOATING = re.compile(r"'s?[bodh]?\s*[\da-fx_]*z", re.IGNORECASE)
 class Hazard:
     message: str
     certain: bool = False  # the hardware is wrong, and not just perhaps unlike the simulation
+    race: bool = False
 
 
 @dataclass
@@ -48,7 +49,7 @@ def hazards(shipped: Shipped, known: set[str]) -> Iterator[Hazard]:
     manager.analyze(shipped.compilation)
     for body in bodies:
         uses: dict[str, _Use] = {}
-        for number, member in enumerate(_members(body)):
+        for number, member in enumerate(members_of(body)):
             yield from _note_uses(shipped, member, number, uses)
         for use in (use for use in uses.values() if not use.is_scratch):
             name = use.symbol.name
@@ -58,26 +59,28 @@ def hazards(shipped: Shipped, known: set[str]) -> Iterator[Hazard]:
             elif use.clocked:
                 yield Hazard(
                     f"{shipped.place(use.clocked)}: {name} is assigned with = after a clock edge "
-                    "and read elsewhere, which is a race; write <="
+                    "and read elsewhere, which is a race; write <=",
+                    race=True,
                 )
 
 
 def _bodies(shipped: Shipped, body: Any, known: set[str]) -> Iterator[Any]:
     if body.name not in known:
         yield body
-    for member in _members(body):
+    for member in members_of(body):
         if member.kind == _Symbol.Instance and not shipped.under(member.definition.name) <= known:
             yield from _bodies(shipped, member.body, known)
 
 
-def _members(scope: Any) -> Iterator[Any]:
+def members_of(scope: Any) -> Iterator[Any]:
+    """With those of its generate blocks and arrays of instances."""
     for member in scope:
         if member.kind in (_Symbol.GenerateBlockArray, _Symbol.InstanceArray):
-            yield from _members(member)
+            yield from members_of(member)
         elif member.kind != _Symbol.GenerateBlock:
             yield member
         elif not member.isUninstantiated:
-            yield from _members(member)
+            yield from members_of(member)
 
 
 def _note_uses(shipped: Shipped, member: Any, number: int, uses: dict[str, _Use]) -> list[Hazard]:
@@ -98,9 +101,9 @@ def _note_uses(shipped: Shipped, member: Any, number: int, uses: dict[str, _Use]
     def assignment(node: Any) -> None:
         if not node.isNonBlocking and (symbol := node.left.getSymbolReference()):
             assigned.append((use_of(symbol), node.sourceRange.start))
-        for select in _found(node.left, _Expression.ElementSelect, _Expression.RangeSelect):
+        for select in found_in(node.left, _Expression.ElementSelect, _Expression.RangeSelect):
             where = select.selector if select.kind == _Expression.ElementSelect else select.left
-            names = (each.symbol.kind for each in _found(where, _Expression.NamedValue))
+            names = (each.symbol.kind for each in found_in(where, _Expression.NamedValue))
             if (symbol := select.getSymbolReference()) and any(kind in _SIGNALS for kind in names):
                 use_of(symbol).indexed = True
         if node.right.syntax and _FLOATING.search(str(node.right.syntax)):
@@ -130,7 +133,7 @@ def _note_uses(shipped: Shipped, member: Any, number: int, uses: dict[str, _Use]
     return found
 
 
-def _found(node: Any, *kinds: Any) -> list[Any]:
+def found_in(node: Any, *kinds: Any) -> list[Any]:
     found: list[Any] = []
     node.visit(lookup_table=dict.fromkeys(kinds, found.append))
     return found

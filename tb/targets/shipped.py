@@ -174,6 +174,12 @@ class Shipped:
             if each.isError() or each.code in _ERRORS_IN_YOSYS:
                 yield f"{self.place(each.location)}: {engine.formatMessage(each)}"
 
+    def lacks_a_module(self) -> bool:
+        assert self.body
+        return any(
+            each.code == Diags.UnknownModule for each in self.compilation.getAllDiagnostics()
+        )
+
     def instances(self, module: str) -> Iterator[tuple[str, dict[str, int]]]:
         """The path from the top level to each instance of `module`, and its parameters."""
         holders = {name for name in self.modules if module in self.under(name)}

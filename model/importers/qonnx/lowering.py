@@ -45,12 +45,10 @@ def lower(graph: OnnxGraph, x: Array | None, input_type: str | None, scale: str 
         raise InputError("has no quantized layer; export it with Brevitas's export_qonnx or QKeras")
     walk, of_the_input = _Walk(graph), list[tuple[str, str]]()
     with noting(of_the_input):
-        if graph.input in graph.wanted_as_integers:
+        if graph.input in graph.wanted_as_integers or input_type:
             walk.input = replace(walk.input, dtype=_STAND_IN, raw=False)
             input_type = inputs.choose_type(input_type, graph.annotation, x, scale)
             walk.take_integers(inputs.parse_type(input_type))
-        elif input_type and not graph.obstacles:
-            raise InputError("has an input quantizer, which fixes the type; leave out --input-type")
     scores = graph.walk(walk.input, walk.visit)
     refuse([*graph.obstacles, *walk.obstacles, *of_the_input])
     network = with_ending(walk.finish(scores), graph)

@@ -28,8 +28,10 @@ def quantize(node: OnnxNode, tensor: Tensor, steps: Sequence[Step], dtype: DataT
     """Go on with the values of `dtype` that `steps` make of the tensor's integers."""
     if _fused(tensor, steps, dtype):
         return
-    period = period_of(steps)
-    steps, channels = fitted(steps, period), lcm(tensor.channels, period)
+    period, channels = period_of(steps), tensor.channels
+    if tensor.pools:  # they wait for this quantizer, so it meets the map that the first one takes
+        period = channels = tensor.pools[0][1].shape[2]
+    steps, channels = fitted(steps, period), lcm(channels, period)
     if not tensor.raw and channels > _MOST_CHANNELS:  # as when a whole map is one row
         channels = max(
             [period, *(n for n in divisors(channels) if n % period == 0 and n <= _MOST_CHANNELS)]

@@ -14,7 +14,7 @@ from typing import Any
 from popcheck.model.errors import InputError
 from popcheck.rtl.generate.syntax import Expression, instance
 from popcheck.tb.sim.processes import finish
-from popcheck.tb.sim.simulator import CompileError, Simulator
+from popcheck.tb.sim.simulator import ICARUS_FLAGS, CompileError, Simulator
 from popcheck.tb.targets.foreign.settings import Dut, Value, find_files
 from popcheck.tb.targets.hazards import Hazard, hazards
 from popcheck.tb.targets.shipped import Files, Shipped, differing_texts
@@ -35,7 +35,8 @@ _MACROS = {
 @dataclass(frozen=True)
 class Port:
     direction: str  # input, output or inout
-    bits: int  # 0 unless it is a plain vector
+    bits: int  # in all; 0 unless it is a vector, or an array of them
+    elements: range = range(0)  # the indices of an unpacked array, as declared
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,9 @@ def identifier(name: str) -> str:
     return f"\\{name} "
 
 
-def literal(value: Value) -> str:
+def literal(value: Value | Expression) -> str:
+    if isinstance(value, Expression):
+        return value.text
     if isinstance(value, str):
         plain = re.sub(rb"[^\w ./+-]", lambda match: b"\\%03o" % match[0][0], value.encode())
         return f'"{plain.decode()}"'
@@ -64,10 +67,12 @@ def literal(value: Value) -> str:
     return f"{'-' if value < 0 else ''}{max(value.bit_length() + 1, 64)}'sh{abs(value):x}"
 
 
-def instantiation(dut: Dut, wires: Mapping[str, str]) -> str:
-    values = {identifier(name): Expression(literal(v)) for name, v in dut.parameters.items()}
+def instantiation(
+    module: str, parameters: Mapping[str, Value | Expression], wires: Mapping[str, str]
+) -> str:
+    values = {identifier(name): Expression(literal(v)) for name, v in parameters.items()}
     return instance(
-        identifier(dut.top), "core", values, {identifier(k): v for k, v in wires.items()}
+        identifier(module), "core", values, {identifier(k): v for k, v in wires.items()}
     )
 
 
@@ -91,7 +96,39 @@ def elaborate(dut: Dut, folder: Path, simulator: Simulator) -> Elaborated:
             try:
                 return read(simulator, work, options)
             except InputError:
-                raise first from None
+                raise _with_second_opinion(first, dut, folder, simulator) from None
+
+
+def _with_second_opinion(
+    error: InputError, dut: Dut, folder: Path, simulator: Simulator
+) -> InputError:
+    design = in_slang(dut, folder, simulator)
+    with suppress(CompileError):
+        if design and not any(design.errors()) and not design.lacks_a_module():
+            other = "icarus" if simulator.name == "verilator" else "verilator"
+            return InputError(
+                f"{error}\nslang accepts the design, so this may be a limit of {simulator.name} "
+                f"and no fault of yours; try --sim {other}"
+            )
+    return error
+
+
+def in_slang(dut: Dut, folder: Path, simulator: Simulator | None) -> Shipped | None:
+    """The design, as `core` in a module of its own. Without a simulator, as synthesis reads it.
+
+    slang reads on past what it takes for errors, so most of such a design can still be seen.
+    """
+    with _probing(dut) as work:
+        files = _files(dut, folder)
+        files = replace(files, paths=[*files.paths, work / "dut.toml.sv"])
+        design = (
+            Shipped(files, _PROBE, _MACROS[simulator.name], ())
+            if simulator
+            else Shipped(files, _PROBE)
+        )
+    with suppress(CompileError):
+        return design if design.body else None
+    return None
 
 
 def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> Iterator[Elaborated]:
@@ -109,14 +146,28 @@ def as_synthesis_reads(dut: Dut, folder: Path, simulator: Simulator) -> Iterator
         raise InputError(str(error)) from None
 
 
+def sole_top(dut: Dut, folder: Path) -> str | None:
+    """The module that uses others and that none uses, if there is just one. Or the only module."""
+    design = Shipped(_files(dut, folder))
+    used = {each for name in design.modules for each in design.under(name) - {name}}
+    tops = [name for name in design.modules if name not in used]
+    tops = [name for name in tops if len(design.under(name)) > 1] if tops[1:] else tops
+    return (
+        tops[0]
+        if len(tops) == 1
+        and Path(dut.sources[0]).stem not in design.modules.keys() - design.under(tops[0])
+        else None
+    )
+
+
 def hazards_in(dut: Dut, folder: Path) -> list[Hazard]:
-    """None are found in a design that only the simulator can read."""
-    with _probing(dut) as work, suppress(CompileError):
-        files = _files(dut, folder)
-        shipped = Shipped(replace(files, paths=[*files.paths, work / "dut.toml.sv"]), _PROBE)
-        if shipped.redefined:
-            return [Hazard(shipped.redefined, certain=True)]
-        return [] if shipped.error else list(dict.fromkeys(hazards(shipped, set())))
+    """Of a design that slang takes to be in error, only its races are told."""
+    with suppress(CompileError):
+        if design := in_slang(dut, folder, None):
+            if design.redefined:
+                return [Hazard(design.redefined, certain=True)]
+            found = dict.fromkeys(hazards(design, set()))
+            return [each for each in found if each.race or not design.error]
     return []
 
 
@@ -131,7 +182,7 @@ def _files(dut: Dut, folder: Path) -> Files:
 def _probing(dut: Dut) -> Iterator[Path]:
     """A folder to work in, with a module that instantiates the design."""
     with tempfile.TemporaryDirectory(prefix="popcheck-") as name:
-        probe = f"module {_PROBE};\n{instantiation(dut, {})}\nendmodule\n"
+        probe = f"module {_PROBE};\n{instantiation(dut.top, dut.parameters, {})}\nendmodule\n"
         Path(name, "dut.toml.sv").write_text(probe)
         yield Path(name)
 
@@ -142,11 +193,11 @@ def _define(name: str, value: Value) -> str:
     return f"-D{name}={1 if value is True else value}"
 
 
-def _run(simulator: Simulator, work: Path, arguments: Sequence[str]) -> bytes:
+def _run(simulator: Simulator, work: Path, arguments: Sequence[str], program: str = "") -> bytes:
     log = work / "log"
     log.unlink(missing_ok=True)
     env = {k: v for k, v in os.environ.items() if not k.startswith("VERILATOR_")}
-    if finish([simulator.program, *arguments], work, log, env | dict(simulator.env)):
+    if finish([program or simulator.program, *arguments], work, log, env | dict(simulator.env)):
         text = log.read_text(errors="replace")
         errors = re.findall(
             r"^%Error(?!: Exiting).*|^.*(?:error|ERROR|not found|sorry).*", text, re.M
@@ -170,12 +221,16 @@ def _verilator(simulator: Simulator, work: Path, sources: Sequence[str]) -> Elab
     probe = next(module for module in netlist["modulesp"] if module["name"] == _PROBE)
     cell = next(node for node in _nodes(probe) if node["type"] == "CELL")
     ports = {
-        node["name"]: Port(node["direction"].lower(), _bits(nodes[node["dtypep"]], nodes))
+        node["name"]: _port(node["direction"].lower(), nodes[node["dtypep"]], nodes)
         for node in nodes[cell["modp"]]["stmtsp"]
         if node["type"] == "VAR" and node["direction"] != "NONE"
     }
-    # Messages keep the file and the line, and a project that moves keeps its cached builds.
-    return Elaborated(re.sub(rb'^(`line \d+ ").*/', rb"\1", text, flags=re.M), ports)
+    return Elaborated(_without_folders(text), ports)
+
+
+def _without_folders(text: bytes) -> bytes:
+    """Messages keep the file and the line, and a project that moves keeps its cached builds."""
+    return re.sub(rb'^(`line \d+ ").*/', rb"\1", text, flags=re.M)
 
 
 def _nodes(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -183,6 +238,17 @@ def _nodes(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
     while pending:
         yield (node := pending.pop())
         pending += [child for each in node.values() if isinstance(each, list) for child in each]
+
+
+def _port(direction: str, kind: dict[str, Any], nodes: Mapping[str, dict[str, Any]]) -> Port:
+    if kind["type"] != "UNPACKARRAYDTYPE":
+        return Port(direction, _bits(kind, nodes))
+    elements = indices(*map(int, kind["declRange"].strip("[]").split(":")))
+    return Port(direction, len(elements) * _bits(nodes[kind["refDTypep"]], nodes), elements)
+
+
+def indices(left: int, right: int) -> range:
+    return range(left, right + 1) if left <= right else range(left, right - 1, -1)
 
 
 def _bits(kind: dict[str, Any], nodes: Mapping[str, dict[str, Any]]) -> int:
@@ -202,11 +268,19 @@ def _bits(kind: dict[str, Any], nodes: Mapping[str, dict[str, Any]]) -> int:
 
 
 def _icarus(simulator: Simulator, work: Path, sources: Sequence[str]) -> Elaborated:
-    _run(simulator, work, ["-g2012", "-o", "probe.vvp", "-s", _PROBE, *sources, "dut.toml.sv"])
-    _run(simulator, work, ["-g2012", "-o", "design.sv", "-E", *sources])
+    probe = [*ICARUS_FLAGS, "-o", "probe.vvp", "-s", _PROBE, *sources, "dut.toml.sv"]
+    _run(simulator, work, probe)
+    # `iverilog -E` leaves out the line marks that an assertion's message needs. So its
+    # preprocessor, whose path `-v` shows, is run with the flags file that ivlpp's manual describes.
+    shown = _run(simulator, work, ["-v", "-E", "-o", "design.sv", "dut.toml.sv"]).decode()
+    flags = [f"{each[1]}:{each[2:]}" for each in ("-D__ICARUS__=1", *sources) if each[0] == "-"]
+    (work / "flags").write_text("".join(f"{flag}\n" for flag in flags))
+    files = [each for each in sources if each[0] != "-"]
+    preprocessor = re.findall(r"^preprocess: (.*?ivlpp)", shown, re.M)[0]
+    _run(simulator, work, ["-L", "-F", "flags", "-o", "design.sv", *files], preprocessor)
     # In the compiled program, a scope's line is followed by one line for each port.
     program = (work / "probe.vvp").read_text(errors="replace")
     scope = program.partition('.scope module, "core" ')[2].partition(".scope ")[0]
     found = re.findall(r'\.port_info \d+ /(\w+) (\d+) "(.*)";', scope)
     ports = {name: Port(direction.lower(), int(bits)) for direction, bits, name in found}
-    return Elaborated((work / "design.sv").read_bytes(), ports)
+    return Elaborated(_without_folders((work / "design.sv").read_bytes()), ports)

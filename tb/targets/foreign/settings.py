@@ -10,6 +10,12 @@ from popcheck.model.io.files import read_settings
 from popcheck.model.io.settings import between, parse
 
 Value = bool | int | float | str
+Auto = Literal["auto"]
+STREAMS = ("input", "weights", "output")
+SKIPPABLE = (
+    *("quiet_in_reset", "valid_held", "data_held", "unknown_value", "valid_waits_on_ready"),
+    *("tlast", "tkeep", "surplus_beat", "memory_image", "assertion", "coverage"),
+)
 
 
 class _Counts:
@@ -24,20 +30,91 @@ class Reset(_Counts):
     port: str | None = None
     active: Literal["low", "high"] | None = None
     cycles: int | None = None
+    in_mid_frame: bool = True
 
 
 @dataclass(frozen=True)
-class Pins(_Counts):
-    """The ports of one stream, and how values lie in its data."""
+class Lanes(_Counts):
+    """Some signals, and how values lie in their data. The first of `data` is the lowest."""
 
-    data: str | None = None
-    valid: str | None = None
+    data: list[str] = field(default_factory=list)
+    valid: list[str] = field(default_factory=list)
     ready: str | None = None
-    last: str | None = None
-    lanes: int | None = None
+    lanes: int | Auto | None = None
     type: str | None = None  # how a lane codes its value
     pitch: int | None = None  # bits from one lane to the next
     first_lane: Literal["low", "high"] = "low"
+
+
+@dataclass(frozen=True)
+class Pins(Lanes):
+    """The ports of one stream, and what may be assumed of it."""
+
+    last: str | None = None
+    keep: str | None = None
+    strb: str | None = None
+    stalls: bool = True
+    leads: bool = False  # of the output
+    interval: int | None = None  # of an input: the fewest cycles from one beat to the next
+    size: int | None = None  # of the input: the values in a frame, for a Python function
+
+
+@dataclass(frozen=True)
+class Link(Lanes):
+    """Signals inside the design, each by its path from the top module."""
+
+    tensor: str | None = None
+    latency: int | None = None  # from the input, where there is no handshake
+    instance: str | None = None  # that drives the link, to be driven directly too
+
+
+@dataclass(frozen=True)
+class Control:
+    protocol: Literal["start-done", "ap_ctrl_hs"] = "start-done"
+    start: str | None = None
+    done: str | None = None
+    ready: str | None = None  # of ap_ctrl_hs
+    hold: bool = True  # the input stays until done
+
+
+@dataclass(frozen=True)
+class Writes:
+    axi_lite: str | None = None  # the prefix of its ports
+    enable: str | None = None
+    address: str | None = None
+    data: str | None = None
+    values: list[tuple[int, ...]] = field(default_factory=list)
+    file: str | None = None
+    thresholds: Literal["finn"] | None = None  # where the model's thresholds go
+    once: bool = False
+
+
+@dataclass(frozen=True)
+class Steps:
+    thresholds: str
+    input_type: str
+    output_type: str = "BIPOLAR"
+    compare: Literal[">=", ">"] = ">="
+
+
+@dataclass(frozen=True)
+class Windows(_Counts):
+    height: int
+    width: int
+    channels: int
+    type: str
+    kernel: list[int] = field(default_factory=lambda: [1])
+    stride: list[int] = field(default_factory=lambda: [1])
+    dilation: list[int] = field(default_factory=lambda: [1])
+    padding: list[int] = field(default_factory=lambda: [0])
+
+
+@dataclass(frozen=True)
+class Bits(_Counts):
+    """Of a beat, if not all of the port's."""
+
+    input_bits: int | None = None
+    output_bits: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +146,36 @@ class Dut(_Counts):
     input: Pins = Pins()
     weights: Pins = Pins()
     output: Pins = Pins()
+    control: Control | None = None
+    writes: Writes | None = None
+    links: list[Link] | None = None
+    skip: list[str] = field(default_factory=list)
     tie: dict[str, int] = field(default_factory=dict)
-    latency: int | None = None  # of a design without handshakes
+    latency: int | Auto | None = None  # of a design without handshakes
     cycles: int | None = None  # a frame at full rate, at most
     timeout: int | None = None  # the longest that the design may leave all its ports idle
     model: str | None = None
-    argmax: bool = False
+    argmax: bool | None = None
     matrix: Matrix | None = None
+    threshold: Steps | None = None
+    window: Windows | None = None
+    fifo: Bits | None = None
+    width_converter: Bits | None = None
+
+    @property
+    def streams(self) -> dict[str, Pins]:
+        """Those that the design has."""
+        found = {name: getattr(self, name) for name in STREAMS}
+        return {name: pins for name, pins in found.items() if name != "weights" or pins != Pins()}
+
+    @property
+    def is_hls(self) -> bool:
+        return self.control is not None and self.control.protocol == "ap_ctrl_hs"
+
+    @property
+    def takes_whole_frames(self) -> bool:
+        """Whether a frame goes in as one beat."""
+        return self.latency is not None or self.control is not None
 
 
 def read_dut(path: Path) -> Dut:
@@ -85,6 +185,10 @@ def read_dut(path: Path) -> Dut:
         dut = parse(Dut, given)
         if not dut.top or not dut.sources:
             raise InputError("needs `top` and `sources`; `popcheck draft` writes a file to edit")
+        for check in (check for check in dut.skip if check not in SKIPPABLE):
+            raise InputError(
+                f"skip: {check!r} cannot be skipped; these can: {', '.join(SKIPPABLE)}"
+            )
         return dut
 
 

@@ -11,12 +11,13 @@ from popcheck.model.errors import InputError
 from popcheck.model.network import Network
 from popcheck.model.synthetic import random_matvec
 from popcheck.scripts import cli
-from popcheck.tb.targets.foreign.binding import copy_memories
 from popcheck.tb.targets.foreign.draft import draft_text
 from popcheck.tb.targets.foreign.elaboration import Port, elaborate
-from popcheck.tb.targets.foreign.matrix import matrix_layer
-from popcheck.tb.targets.foreign.presets import check_wiring, with_preset
+from popcheck.tb.targets.foreign.guess import guessed
+from popcheck.tb.targets.foreign.presets import with_preset
+from popcheck.tb.targets.foreign.recipes import matrix_layer
 from popcheck.tb.targets.foreign.settings import Dut, Matrix, Pins, Reset, read_dut
+from popcheck.tb.targets.foreign.wiring import check_wiring
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,10 @@ from popcheck.tb.targets.foreign.settings import Dut, Matrix, Pins, Reset, read_
         ({"output": {"type": "INT8"}}, "8 bits, but 2 lanes of INT8 need 16"),
         ({"input": {"type": "INT2"}}, "INT2 cannot carry UINT2"),
         ({"matrix": None}, "say what the design computes"),
+        ({"skip": "output_data"}, "'output_data' cannot be skipped"),
+        ({"input": {"leads": True}}, "`leads` has no meaning"),
+        ({"control": {"start": "enable"}}, "for streams, tie start to 1"),
+        ({"writes": {"axi_lite": "s_axi"}}, "axi_lite: awaddr: name one of the ports"),
     ],
 )
 def test_a_bad_file_exits_with_2_and_names_the_cause(mvu, folder, sim, capsys, changes, cause):
@@ -94,7 +99,7 @@ def stream_ports(prefix, way, signals=("data", "valid", "ready")):
 
 
 def drafted(folder, ports):
-    (folder / "dut.toml").write_text(draft_text(Dut("top", ["top.v"]), ports))
+    (folder / "dut.toml").write_text(draft_text(guessed(Dut("top", ["top.v"]), ports), ports))
     return with_preset(read_dut(folder / "dut.toml"), ports)
 
 
@@ -121,7 +126,7 @@ def test_each_finn_convention_is_recognised_and_wired(folder, preset, source, we
         Reset("ap_rst_n", "low", 16),
         {"ap_clk2x": 0},
     )
-    assert dut.weights.data == (weights and weights + signals[0])
+    assert dut.weights.data == ([weights + signals[0]] if weights else [])
 
 
 OTHER_PORTS = dict.fromkeys(("clock", "reset", "scan"), Port("input", 1))
@@ -134,9 +139,37 @@ def test_a_draft_guesses_other_names(folder):
 
     check_wiring(dut, OTHER_PORTS)
     assert (dut.clock, dut.reset, dut.tie) == ("clock", Reset("reset", "high"), {"scan": 0})
-    assert [pins.valid for pins in (dut.input, dut.weights, dut.output)] == [
+    assert [pins.valid[0] for pins in (dut.input, dut.weights, dut.output)] == [
         *("x_vld", "w_valid", "y_valid")
     ]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "source", "sink"),
+    [
+        (
+            "i_data:8 i_valid i_ready",
+            "o_ready o_data:8 o_valid",
+            "i_data i_valid o_ready",
+            "o_data o_valid i_ready",
+        ),
+        ("i_d:8 i_v o_r", "i_r o_d:8 o_v count:9", "i_d i_v i_r", "o_d o_v o_r"),
+        ("inData:8 inValid mode:9", "outData:4 outValid", "inData inValid", "outData outValid"),
+        ("x10:4 x9:4 x_valid en", "class_id:2 y_valid busy", "x9 x10 x_valid", "class_id y_valid"),
+        ("go pixels:64 threshold:8", "finished label:4", "pixels", "label"),
+    ],
+)
+def test_ports_as_people_name_them(folder, inputs, outputs, source, sink):
+    ports = {
+        each.partition(":")[0]: Port(direction, int(each.partition(":")[2] or 1))
+        for direction, names in (("input", f"clk rst {inputs}"), ("output", outputs))
+        for each in names.split()
+    }
+
+    check_wiring(dut := drafted(folder, ports), ports)
+
+    found = [" ".join([*p.data, *p.valid, p.ready or ""]).strip() for p in (dut.input, dut.output)]
+    assert found == [source, sink] and dut.tie.get("en", 1) == 1
 
 
 @pytest.mark.parametrize(
@@ -149,7 +182,7 @@ def test_a_draft_guesses_other_names(folder):
         ({"reset": Reset("reset")}, "say whether it is `active`"),
         ({"tie": {"scan": 2}}, "2 does not fit"),
         ({"latency": 1}, "without handshakes"),
-        ({"output": Pins("y_data")}, "give `latency`"),
+        ({"output": Pins(["y_data"])}, "give `latency`"),
     ],
 )
 def test_wrong_wiring_is_refused(folder, changes, cause):
@@ -171,15 +204,6 @@ def test_draft_reads_the_verilog_and_never_replaces_an_edited_file(folder, sim, 
     (out / "dut.toml").write_text(text + "# mine\n")
     assert cli.run(command) == 2
     assert (out / "dut.toml").read_text().endswith("# mine\n")
-
-
-def test_memories_are_found_by_path_and_by_name_and_stay_in_the_copy(folder, tmp_path):
-    (folder / "up.hex").write_text("1\n")
-
-    home = copy_memories(Dut(memories=["../up.hex"]), folder / "include", tmp_path / "copy")
-
-    assert (home / "../up.hex").read_text() == (home / "up.hex").read_text() == "1\n"
-    assert (home / "../up.hex").resolve().is_relative_to(tmp_path / "copy")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pytest
 
 import popcheck
 from popcheck.scripts import cli
+from popcheck.scripts.reports.text import verdict
+from popcheck.tb.targets.foreign.settings import SKIPPABLE
 
 
 def test_the_correct_design_passes_and_its_pins_give_the_scores(mvu, folder, sim, capsys):
@@ -52,6 +54,7 @@ def test_a_faulty_design_fails_the_right_check(mvu, sim, fault, check):
     assert not report.passed
     assert report.first_failure.check == check
     assert (report.first_failure.run == "changing weights") == (fault == "KEEPS_WEIGHTS")
+    assert ("the weights stream never stalls" in (report.hint or "")) == (fault == "WEIGHT_STALL")
     if fault.startswith("FIRST"):
         assert (report.first_failure.frame == 0) == (fault == "FIRST_DOUBLED")
 
@@ -101,12 +104,12 @@ def test_ready_that_depends_on_valid_gives_the_same_handshakes_in_both_modes(mvu
 
 
 @pytest.mark.slow
-def test_the_correct_design_passes_on_100_seeds(mvu, sim):
+def test_the_correct_design_passes_on_every_seed(mvu, sim, seeds):
     path = mvu(matrix={"weights": None})
-    reports = [popcheck.verify_dut(path, sim=sim, seed=s, limit=16, workers=1) for s in range(100)]
+    reports = [popcheck.verify_dut(path, sim=sim, seed=s, limit=16, workers=1) for s in seeds]
 
     assert [report.first_failure for report in reports if not report.passed] == []
-    assert len({report.handshakes for report in reports}) == 100
+    assert len({report.handshakes for report in reports}) == len(seeds)
 
 
 def test_a_fixed_latency_design_takes_a_sample_every_clock(net, sim):
@@ -146,3 +149,38 @@ def test_the_replay_command_fails_alike_and_writes_waves(mvu, folder, sim):
     failure = json.loads((out / "report.json").read_text())["first_failure"]
     assert (failure["check"], failure["cycle"]) == ("valid_held", report.first_failure.cycle)
     assert (out / "waves.fst").stat().st_size > 1000
+
+
+def test_a_design_passes_under_the_assumption_that_it_needs_and_the_verdict_says_so(mvu, sim):
+    def said(fault, **changes):
+        return verdict(popcheck.verify_dut(mvu(fault, **changes), sim=sim, limit=8, workers=1))
+
+    steady = said("WEIGHT_STALL", weights={"stalls": False})
+    assert steady.startswith("PASSED") and "assumed: the weights stream never stalls" in steady
+    assert said("WEIGHT_STALL", output={"stalls": False}).startswith("FAILED")
+    assert said("NO_TLAST", skip="tlast").endswith("skipped: tlast")
+    assert said("STRICT_COMPARE", skip=list(SKIPPABLE)).startswith("FAILED")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "changes"),
+    [
+        ("DROPS_RESULT", {"output": {"stalls": False}}),
+        ("SLOW_DEADLOCK", {"input": {"stalls": False}, "reset": {"in_mid_frame": False}}),
+        ("LOUD_RESET", {"skip": "quiet_in_reset"}),
+        ("WAITS_ON_READY", {"skip": ["valid_waits_on_ready", "valid_held"]}),
+    ],
+)
+def test_each_waiver_lets_its_fault_pass(mvu, sim, fault, changes):
+    report = popcheck.verify_dut(mvu(fault, **changes), sim=sim, limit=8, workers=1)
+
+    assert report.passed, verdict(report)
+    assert ("quiet_in_reset" in report.checks) == (fault != "LOUD_RESET")
+
+
+def test_a_threshold_failure_shows_the_sum_and_the_threshold(mvu, folder, sim):
+    failure = popcheck.verify_dut(mvu("STRICT_COMPARE"), sim=sim, limit=32, workers=1).first_failure
+
+    assert failure.sum == failure.threshold in np.load(folder / "t.npy")[failure.channel]
+    assert f"(the sum is {failure.sum}, and the threshold {failure.sum})" in str(failure)

@@ -44,6 +44,10 @@ def check(seed):
     return graph, network
 
 
+def test_a_quantizer_that_goes_before_two_pools_takes_the_first_ones_channels():
+    check(2466)
+
+
 def attributes(graph):
     return [attribute for node in graph.graph.node for attribute in node.attribute]
 

@@ -14,3 +14,12 @@
 `define WIDE_CUT       13
 `define LATE_BEAT      14
 `define KEEPS_WEIGHTS  15
+`define NEEDS_A_GAP    16
+`define EARLY_DONE     17
+`define NO_DONE        18
+`define IGNORES_VALID  19
+`define WRITE_ERROR    20
+`define NO_RESPONSE    21
+`define NO_TKEEP       22
+`define ASSERTS        23
+`define FATAL          24

@@ -1,0 +1,71 @@
+"""Choose how to read a link, from the words that a trial run has recorded on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from popcheck.model.datatypes import Ints
+from popcheck.rtl.generate.streams import Beats, from_ints
+from popcheck.tb.sim.packing import Packing
+
+LIKELY = 0.8  # a fit at which a link is taken to carry a tensor, and its wrong values for faults
+_CHANCE = 0.25  # a fit that tells nothing
+_MOST_VALUES = 2**16
+
+
+@dataclass(frozen=True)
+class Reading:
+    tensor: str
+    packing: Packing
+    latency: int | None = None  # from the input, where there is no valid
+    fit: float = 1.0  # 1 if exact, 0 if no better than chance, less for a wrong number of beats
+
+
+def best(
+    readings: Sequence[Reading], latencies: Sequence[int], words: Beats, tensors: Mapping[str, Ints]
+) -> Reading:
+    """The first of those that fit best. Where there are `latencies`, a word is a cycle."""
+    scored = []
+    for reading in readings:
+        wanted, stream = tensors[reading.tensor], reading.packing.stream
+        if latencies:
+            got = reading.packing.values(words)
+            wanted = wanted[: max(len(got) - max(latencies), 1)][
+                : max(_MOST_VALUES // stream.size, 32)
+            ]
+            fits = [(at, _fit(got[at : at + len(wanted)].ravel(), wanted)) for at in latencies]
+            scored += [replace(reading, latency=at, fit=fit) for at, fit in fits]
+            continue
+        # A frame may lead, and a design that hangs gives too few.
+        miss = abs(np.log2((len(words) + 0.5) / (len(wanted) * stream.beats + 0.5)))
+        whole = len(words) // stream.beats == len(wanted)
+        some = words[: min(_MOST_VALUES // stream.lanes + stream.vector_beats, len(words))]
+        if not whole and any(each.fit >= 0 for each in scored):
+            continue
+        got = reading.packing.values(some[: len(some) - len(some) % stream.vector_beats])
+        got = got.reshape(-1, stream.vector_beats * stream.lanes)[:, : stream.length].ravel()
+        fit = _fit(got, wanted) if _padded_plainly(reading, some) else 0
+        scored.append(replace(reading, fit=fit if whole else fit / 2 - 1 - miss / 8))
+    return max(scored, key=lambda reading: reading.fit)
+
+
+def _fit(got: Ints, wanted: Ints) -> float:
+    """How much of the way from chance to equality, as Cohen's kappa."""
+    count = min(len(got), wanted.size)
+    if not count:
+        return 0
+    same, chance = (
+        np.mean(got[:count] == each.ravel()[:count]) for each in (wanted, np.roll(wanted, 1, 0))
+    )
+    fit = 1 if same == 1 else (same - chance) / max(1 - chance, 1e-9)
+    return float(fit) if fit > _CHANCE else 0
+
+
+def _padded_plainly(reading: Reading, words: Beats) -> bool:
+    """A width that only the trial suggests needs zeros or ones above it, or a fault could hide."""
+    packing = reading.packing
+    if packing.lane == packing.stream.dtype or packing.pitch != packing.lane.bits:
+        return True
+    spare = from_ints([2**packing.bits - 1 - packing.used], words.shape[1])
+    return bool(np.all(~(words & spare).any(axis=1) | (words & spare == spare).all(axis=1)))
