@@ -9,12 +9,14 @@ from pathlib import Path
 
 KEEP_GOING = f"+verilator+error+limit+{2**31 - 1}"  # or it stops at the first
 OURS = "popcheck check"  # begins the message of a check that a design's adapter makes
+EXPECTED = "the design's assertions to hold"
 _ENDS = "[ends the run] "
+# Verilator's and Icarus's. The design's own `$write` may come before either on its line.
 _REPORTS = re.compile(
-    r"^\[(?P<time>\d*).*?\] %(?:Error|Fatal): (?P<place>\S.*?:\d+): "  # Verilator
+    r"\[(?P<time>\d*)[^][\n]*\] %(?:Error|Fatal): (?P<place>\S.*?:\d+): "
     r"Assertion failed in [^\s:]*:? ?(?P<text>.*)"
-    r"|^ERROR: (?P<at>\S.*?:\d+): ?(?!.*\$readmem)(?P<words>.*)\n+\s+Time: (?P<when>\d+)",  # Icarus
-    re.MULTILINE,
+    r"|ERROR: (?P<at>\S.*?:\d+): ?(?!.*\$readmem)(?P<words>.*)"
+    r"(?:\n.*){0,9}?\n\s+Time: (?P<when>\d+) +Scope"
 )
 _SCOPE = re.compile(r"popcheck_harness\.env\d+\.dut\.(core\.)?")
 _ENDINGS = re.compile(
@@ -42,7 +44,7 @@ class Message:
     def sides(self) -> tuple[str, str]:
         """What was expected, and what came."""
         if self.check == "assertion":
-            return "the design's assertions to hold", self.text
+            return EXPECTED, self.text
         _, expected, actual = self.words.split("|")
         return expected, actual
 

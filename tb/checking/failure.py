@@ -34,7 +34,7 @@ class Failure:
         where = [with_origin(self.layer, self.origin)] if self.layer else []
         where += [f"{name} {value}" for name, value in places.items() if value is not None]
         place = f" at {', '.join(where)}" if where else ""
-        run = f" of run '{self.run}'" if self.run else ""
+        run = f" {'of' if where else 'in'} run '{self.run}'" if self.run else ""
         sides = f"expected {self.expected}, got {self.actual}"
         if self.sum is not None:
             sides += f" (the sum is {self.sum}, and the threshold {self.threshold})"

@@ -88,10 +88,11 @@ def keep_coverage(work: Path, folder: Path | None) -> None:
 def _outcomes(folder: Path, count: int, status: int, skipped: frozenset[str]) -> list[Outcome]:
     log, stored = (folder / "log").read_text(errors="replace"), folder / "outcomes"
     outcomes: list[Outcome] = [Outcome() for _ in range(count)]
-    # Verilator ends with 1 after an assertion that it was told to go on from.
-    if stored.exists() and (not status or (status == 1 and "+verilator+error+limit" in log)):
+    if stored.exists():
         outcomes = pickle.loads(stored.read_bytes())  # by our own child, in our private folder
-    else:
+    # Verilator ends with 1 after an assertion. That is a failure unless some run accounts for it.
+    heard = status == 1 and any(each.failure or each.excused for each in outcomes)
+    if not stored.exists() or (status and not heard):
         ending = log.strip()[-1500:] or f"exit status {status}"
         outcomes[0].failure = Failure("simulator", expected="a finished run", actual=ending)
     # Simulators only warn of a missing or short image, and go on with whatever the memory holds.

@@ -1,5 +1,7 @@
 """What a run needs besides its streams: writes to registers, and the design's own assertions."""
 
+import random
+from itertools import repeat
 from typing import Any
 
 from cocotb.simtime import convert, get_sim_time
@@ -18,14 +20,16 @@ class Player:
     def __init__(self, sampler: Burst, log: Log) -> None:
         self._sampler, self._log = sampler, log
         self.in_reset: str | None = None  # an assertion that failed there, which proves nothing
+        self.excused = False  # whether any has failed that does not count
 
     async def play(self, block: Stimulus) -> tuple[Trace, Failure | None]:
         start, trace = get_sim_time("step"), await self._sampler.play(block)
         for message in self._log.messages():
             if message.check in self._sampler.env.skipped:
+                self.excused = True
                 continue
             if block.reset and not (message.fatal and not message.time):
-                self.in_reset = self.in_reset or message.text
+                self.in_reset, self.excused = self.in_reset or message.text, True
                 continue
             # A sampled assertion fails on a rising edge. Any other fails just after one.
             period = convert(PERIOD_NS, "ns", to="step")
@@ -34,7 +38,7 @@ class Player:
             return trace, Failure(message.check, None, None, None, cycle, *message.sides)
         return trace, None
 
-    async def write_registers(self) -> Failure | None:
+    async def write_registers(self, seed: int) -> Failure | None:
         """Call after each reset."""
         writes, scope = self._sampler.env.writes, self._sampler.scope
         if not writes:
@@ -48,9 +52,12 @@ class Player:
             _writers[scope] = PlainWriter(
                 clock, dut.config_enable, dut.config_addr, dut.config_data
             )
+        if isinstance(writer := _writers[scope], AxiLiteWriter):
+            rng = random.Random(seed)
+            writer.stalls = (rng.random() < 0.5 for _ in repeat(None))
         try:
             if values:
-                await self._sampler.while_clocked(_writers[scope].write(values))
+                await self._sampler.while_clocked(writer.write(values))
         except AssertionError as error:
             return Failure("register_write", expected="OKAY", actual=str(error))
         dut.written.value = 1

@@ -24,7 +24,7 @@ async def record(run: Run, env: Env, player: Player, progress: Callable[[int], N
         block = Stimulus(cycles, *driver.block(length), reset=not cycles, timed=True)
         trace, _ = await player.play(block)
         driver.used(trace.sent)
-        if block.reset and await player.write_registers():
+        if block.reset and await player.write_registers(driver.seed):
             break
         for blocks, each in zip(links, trace.links, strict=True):
             taken = each.taken & (sum(kept.data.size for kept in blocks) < _MOST_WORDS)
@@ -33,4 +33,6 @@ async def record(run: Run, env: Env, player: Player, progress: Callable[[int], N
         cycles, idle, given = cycles + length, 0 if any(moved) else idle + length, given + moved[1]
         length = min(max(cycles, 64), block_cycles(env))
         progress(cycles)
-    return Outcome(cycles=cycles, recorded=[LinkTrace.joined(each) for each in links if each])
+    return Outcome(
+        cycles=cycles, excused=True, recorded=[LinkTrace.joined(each) for each in links if each]
+    )

@@ -6,6 +6,7 @@ await PlainWriter(dut.clk, dut.we, dut.addr, dut.wdata).write({0: 5, 1: -3})
 
 import logging
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any
 
 import cocotb
@@ -42,15 +43,24 @@ class PlainWriter:
 class AxiLiteWriter:
     """Whole words through cocotbext-axi's master, one after another.
 
+    `stalls` says in turn, in each cycle, whether the address, the data and the response stall.
     `write` fails on a response other than OKAY, or on none within `timeout` cycles.
     """
 
-    def __init__(self, entity: Any, prefix: str, clock: Any, timeout: int = 1000) -> None:
+    def __init__(
+        self,
+        entity: Any,
+        prefix: str,
+        clock: Any,
+        stalls: Iterable[bool] | None = None,
+        timeout: int = 1000,
+    ) -> None:
         from cocotbext.axi import AxiLiteMasterWrite, AxiLiteWriteBus  # slow to import
 
         self.master = AxiLiteMasterWrite(AxiLiteWriteBus.from_prefix(entity, prefix), clock)
         self.master.log.setLevel(logging.WARNING)
         self._edge, self._timeout = RisingEdge(clock), timeout
+        self.stalls = iter(repeat(False) if stalls is None else stalls)
 
     async def write(self, values: Values) -> None:
         size = self.master.byte_lanes
@@ -58,6 +68,12 @@ class AxiLiteWriter:
             word = (value % 256**size).to_bytes(size, "little")
             task = cocotb.start_soon(self.master.write(address, word))
             for _ in range(self._timeout):
+                for channel in (
+                    self.master.aw_channel,
+                    self.master.w_channel,
+                    self.master.b_channel,
+                ):
+                    channel.pause = next(self.stalls)
                 await self._edge
                 if task.done():
                     break

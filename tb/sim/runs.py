@@ -37,6 +37,7 @@ class Outcome:
     blocked: dict[str, int] = field(default_factory=dict)  # cycles, by link
     coverage: Coverage = field(default_factory=dict)
     in_reset: str | None = None  # one of the design's assertions that failed during a reset
+    excused: bool = False  # whether one failed that does not count
     recorded: list[LinkTrace] = field(default_factory=list)  # each link's beats, if asked for
 
 
@@ -56,7 +57,7 @@ async def perform(run: Run, env: Env, player: Player, progress: Callable[[int], 
             outcome.failure = replace(failure, run=run.name, frame=frame)
             break
     outcome.coverage = observer.bins if observer else {}
-    outcome.in_reset = player.in_reset
+    outcome.in_reset, outcome.excused = player.in_reset, player.excused
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -81,7 +82,7 @@ class _Attempt:
     async def play(self, cut: int | None, progress: Callable[[int], None]) -> Outcome:
         board, watchdog, env = self.board, self.watchdog, self.env
         await self._block(self.reset_cycles, reset=True)
-        if unwritten := await self.player.write_registers():
+        if unwritten := await self.player.write_registers(self.driver.seed):
             return Outcome(board.failure or unwritten)
         gave_way = False  # the patient sink has raised ready first after all
         while self._feed() and self.cycles < (cut or np.inf) and not self._dumped:

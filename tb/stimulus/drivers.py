@@ -112,6 +112,7 @@ class Driver:
         self._spare = int(env.leads and not run.record)
         frames = chain(run.frames, RandomFrames(env.operands, self._spare, 0))
         self._batches = (b for each in frames for b in env.batches(each) if len(b))
+        self.seed = hash((*run.seed, attempt))  # for the stalls of writes to registers
         self.fed = 0  # frames
         self.most_frames = np.inf  # after these, no further batch is begun
 

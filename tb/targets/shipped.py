@@ -174,6 +174,14 @@ class Shipped:
             if each.isError() or each.code in _ERRORS_IN_YOSYS:
                 yield f"{self.place(each.location)}: {engine.formatMessage(each)}"
 
+    def is_initial(self, place: str) -> bool:
+        """Whether FILE:LINE lies in an `initial` block."""
+        blocks: list[Any] = []
+        self._tree.root.visit(lookup_table={syntax.SyntaxKind.InitialBlock: blocks.append})
+        file, _, line = place.rpartition(":")
+        ends = ((self._place(b.sourceRange.start), self._place(b.sourceRange.end)) for b in blocks)
+        return any(first <= (plain(file), int(line)) <= last for first, last in ends)
+
     def lacks_a_module(self) -> bool:
         assert self.body
         return any(

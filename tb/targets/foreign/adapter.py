@@ -124,7 +124,7 @@ class _Adapter:
                 _DIRECT.format(**names, valid=" && rst_n", ready="\n  assign input_ready = rst_n;")
             )
         elif dut.is_hls:
-            self.wires |= {str(dut.control.start): "start", str(dut.control.ready): "input_ready"}
+            self.wires |= {str(dut.control.start): "start", str(dut.control.ready): "ready"}
             self.body.append(_HLS.format(waits=int(bool(pins.valid))))
         else:
             self.wires |= {str(dut.control.start): "input_valid", str(dut.control.done): "done"}
@@ -244,15 +244,19 @@ _START_DONE = """\
   end"""
 
 _HLS = """\
-  // Start and the input stay until ready. After every second gap, start comes before valid.
-  wire start = rst_n && input_offered;
-  bit was_start = 1'b0, turn = 1'b0;
-  wire early = {waits} && start && !was_start && turn;
-  assign input_valid = start && !early;
-  assign input_data = early ? ~s_axis_tdata : s_axis_tdata;
+  // Start and the input stay until ready. After a gap, start or valid may come a cycle early.
+  wire offered = rst_n && input_offered;
+  bit was_offered = 1'b0;
+  bit [1:0] turn = '0;
+  wire begins = offered && !was_offered;
+  wire no_valid = {waits} && begins && turn == 1, no_start = {waits} && begins && turn == 3;
+  wire start = offered && !no_start, ready;
+  assign input_valid = offered && !no_valid;
+  assign input_ready = ready && !no_start;
+  assign input_data = no_valid ? ~s_axis_tdata : s_axis_tdata;
   always @(posedge clk) begin
-    was_start <= start;
-    turn <= rst_n && turn != (start && !was_start);
+    was_offered <= offered;
+    turn <= rst_n ? turn + 2'(begins) : '0;
   end"""
 
 _DUE = """\

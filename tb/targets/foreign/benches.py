@@ -170,7 +170,8 @@ class Benches:
                     (probe(self._name(reading, tap.link), reading, dut, wire=tap.wire), reading)
                 )
         own = links[1:] and settled.sink.tensor not in self.paths
-        name = self._name(settled.sink, dut.output) if own else dut.output.data[0]
+        first, *others = dut.output.data
+        name = self._name(settled.sink, dut.output) if own else " to ".join([first, *others[-1:]])
         links.append((probe(name, settled.sink, dut, "m_axis"), settled.sink))
         env = bound_env(_ADAPTER, self._top, network.nodes, links, settled.cycles)
         with about("writes"):

@@ -9,6 +9,7 @@ from pathlib import Path
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError
 from popcheck.model.network import Network
+from popcheck.tb.checking.assertions import EXPECTED
 from popcheck.tb.checking.coverage import Coverage, totals
 from popcheck.tb.checking.failure import Failure
 from popcheck.tb.options import Settings
@@ -26,6 +27,7 @@ from popcheck.tb.targets.foreign.elaboration import (
     as_synthesis_reads,
     elaborate,
     hazards_in,
+    in_slang,
 )
 from popcheck.tb.targets.foreign.hierarchy import Module
 from popcheck.tb.targets.foreign.trial import Settled
@@ -78,7 +80,7 @@ class BoundDesign:
             if result.failure and result.failure.check == "compile":
                 raise InputError(f"the design does not compile: {result.failure.actual}")
             result.checks = verdict.checks_made(result, dut, env)
-            return hints.as_surplus(result, env)
+            return self._with_initial_assertions(hints.as_surplus(result, env))
 
         if not (result := run(self.text)).failure:
             others = as_synthesis_reads(dut, self.folder, self.simulator)
@@ -103,6 +105,14 @@ class BoundDesign:
         frames, reached = steer(env, nodes, data, seed, most)
         run = Run("steered", 0, ListedFrames(frames), source_stall=0.05)
         return [run] if len(frames) else [], reached
+
+    def _with_initial_assertions(self, result: Result) -> Result:
+        """One in an `initial` block does not depend on a reset, so it counts."""
+        texts = sorted({outcome.in_reset for _, outcome in result.runs if outcome.in_reset})
+        design = in_slang(self.top.dut, self.folder, self.simulator) if texts else None
+        for text in (each for each in texts if design and design.is_initial(each.split(": ")[0])):
+            return replace(result, failure=Failure("assertion", expected=EXPECTED, actual=text))
+        return result
 
     def _with_hazards(self, result: Result) -> Result:
         found = hazards_in(self.top.dut, self.folder)

@@ -105,12 +105,15 @@ class Chooser:
     def _possible(
         self, pins: Lanes, tensor: str, bits: int, lanes: int | None, gives: bool
     ) -> list[Reading]:
-        values, odd = self._tensors[tensor], (self._dut.preset or "").lower().startswith("finn")
+        values, whole = self._tensors[tensor], self._whole(tensor)
         seen = DataType(min(values.min(), 0), max(values.max(), 0)) if gives else None
-        return [
-            Reading(tensor, each)
-            for each in layouts.possible(pins, self._whole(tensor), bits, lanes, seen, odd)
-        ]
+        # FINN trims its sums, and AXI-Stream pads to bytes. Any other port is one whole number.
+        if (self._dut.preset or "").lower().startswith("finn"):
+            found = layouts.possible(pins, whole, bits, lanes, seen, "any")
+        else:
+            padded = pins is not self._dut.output or "tdata" in pins.data[0].lower()
+            found = layouts.possible(pins, whole, bits, lanes, seen, "tight" if padded else "whole")
+        return [Reading(tensor, each) for each in found]
 
     def _port(
         self, stream: str, tensors: Sequence[str], folded: int | None, whole: bool
@@ -122,7 +125,9 @@ class Chooser:
         lanes, sizes = lanes or folded, self._network.sizes
         if whole and lanes not in (None, sizes[tensors[0]]):
             raise InputError("without handshakes a frame is one beat; leave out lanes, pe and simd")
-        untyped = gives and not pins.type and isinstance(self._network.layers[0], Function)
+        function = isinstance(self._network.layers[0], Function)
+        whole |= function and not gives and not pins.size  # its size was taken from one beat
+        untyped = function and gives and not pins.type
         refusal = None
         try:
             given = self._stated(
@@ -133,7 +138,7 @@ class Chooser:
         except InputError as error:
             if lanes and pins.lanes != "auto" and not untyped:
                 raise
-            refusal = error
+            refusal = None if untyped else error
         found = [
             r
             for name in tensors
@@ -142,7 +147,7 @@ class Chooser:
         if found:
             return found
         raise refusal or InputError(
-            f"no lanes of {self._network.types[tensors[0]]} values fill the {bits} bits of "
+            f"no lanes of its {sizes[tensors[0]]} values in a frame fill the {bits} bits of "
             f"{', '.join(pins.data)}; check the model, or give `lanes`, `type` and `pitch`"
         )
 

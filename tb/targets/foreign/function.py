@@ -58,13 +58,12 @@ def function_layer(model: Any, size: int, in_type: DataType, lane: DataType | No
     """`model` is a function, or FILE.py with one called `model`, or FILE.py:NAME."""
     function = _from_file(*_split(model)) if isinstance(model, str | Path) else model
     name = getattr(function, "__name__", "the function")
-    x = random_frames(in_type, size, 7 if size != 7 else 9, np.random.default_rng(0))
+    x = random_frames(in_type, size, 63 if size != 63 else 65, np.random.default_rng(0))
     y = _called(function, x)
     if not np.array_equal(y[2:4], _called(function, x[2:4])):
         raise InputError(f"{name} gives a frame other outputs in other company; {_CONTRACT}")
-    return Function(
-        _pickled(function), size, in_type, y.shape[1], lane if lane == BIPOLAR else _ANY, name
-    )
+    signs = lane == BIPOLAR or (not lane and set(y.ravel().tolist()) == {-1, 1})
+    return Function(_pickled(function), size, in_type, y.shape[1], BIPOLAR if signs else _ANY, name)
 
 
 def _split(model: str | Path) -> tuple[Path, str]:
@@ -78,7 +77,7 @@ def _from_file(path: Path, name: str) -> Any:
     sys.path.insert(0, str(path.absolute().parent))  # for its imports, here and in the simulator
     try:
         found = runpy.run_path(str(path.absolute())).get(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{path}: raised {error!r}") from error
     if not callable(found):
         raise InputError(f"{path}: has no function `{name}`; add one, or give FILE.py:NAME")
@@ -89,7 +88,7 @@ def _called(function: Callable[[Ints], Any], x: Ints) -> Ints:
     name = getattr(function, "__name__", "the function")
     try:
         y = np.asarray(function(x.astype(np.int64)))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"{name} raised {error!r} on an array of shape {x.shape}; {_CONTRACT}"
         ) from error

@@ -14,6 +14,7 @@ from popcheck.tb.targets.foreign.settings import Dut
 from popcheck.tb.targets.foreign.trial import Settled
 from popcheck.tb.targets.foreign.verdict import found_by_trial
 
+_BY_MISREADING = ("link_data", "output_data", "surplus_beat", "missing_beat", "hang", "tlast")
 _UNSTALLED = ("latency", "full rate")
 
 
@@ -41,9 +42,15 @@ def _causes(failure: Failure, dut: Dut, settled: Settled, network: Network) -> I
         yield "if it sends a frame's padding before any input, put `leads = true` under [output]"
     elif failure.check == "memory_image":
         yield "list each image under `memories`, in a folder of the name that the design gives it"
-    elif failure.check != "assertion" and not settled.exact:
+    elif (
+        failure.check == "output_data"
+        and dut.writes
+        and not (dut.writes.values or dut.writes.file or dut.writes.thresholds)
+    ):
+        yield "[writes] has no `values`, so nothing was written"
+    elif failure.check in _BY_MISREADING and not settled.exact and not settled.shows_a_layer:
         for found in found_by_trial(dut, settled):
-            yield f"{found}, which fitted best; correct dut.toml if that is wrong"
+            yield f"no packing fitted exactly, so {found}; correct dut.toml if that is wrong"
 
 
 def _hidden(network: Network, env: Env, tensor: str) -> list[str]:

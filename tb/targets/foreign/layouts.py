@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
 from popcheck.model import limits
 from popcheck.model.datatypes import DataType
@@ -38,12 +39,12 @@ def possible(
     bits: int,
     lanes: int | None,
     seen: DataType | None,
-    odd: bool = False,
+    alone: Literal["whole", "tight", "any"] = "tight",
 ) -> list[Packing]:
     """Those that fill the port, but for padding to whole bytes. The likeliest comes first.
 
-    `seen` spans some of the values that the design gives, and is None for an input. With `odd`,
-    one value alone may have any width, as FINN's sums do.
+    `seen` spans some of the values that the design gives, and is None for an input. A number that
+    is `alone` in its beat has the `whole` port, or may have its own `tight` type, or `any` width.
     """
     values, found = whole.dtype, []
     counts = {*divisors(whole.length), *(n for n in divisors(whole.size) if n > whole.length)}
@@ -51,17 +52,22 @@ def possible(
     # Lanes that do not divide a vector leave padding in its last beat.
     uneven = [n for n in range(min(bits, whole.length), 1, -1) if n not in counts and bits % n == 0]
     for count in [lanes] if lanes else [n for n in [*even, *uneven] if n <= bits]:
-        for lane, pitch in _codings(pins, values, seen, count, bits, odd):
+        for lane, pitch in _codings(pins, values, seen, count, bits, alone == "any"):
             spare = bits - count * pitch
-            if pitch >= lane.bits and (spare == 0 or (0 < spare < 8 and bits % 8 == 0)):
+            padded = 0 < spare < 8 and bits % 8 == 0 and not pins.data[1:]
+            if seen and count == 1 and not (pins.type or values.bipolar):
+                # Padding an unsigned number with zeros leaves it the same.
+                padded &= (alone == "tight" and values.signed) or alone == "any"
+            if pitch >= lane.bits and (spare == 0 or padded):
                 found.append(
                     _packing(pins, with_lanes(whole, count), lane, pitch, bits, bool(seen))
                 )
 
-    def doubt(packing: Packing) -> tuple[bool, bool]:
+    def doubt(packing: Packing) -> tuple[bool, bool, bool]:
         # Of two that fit what was seen of one value, the wider leaves fewer bits unchecked.
-        alone = seen is not None and packing.stream.lanes == 1
-        return not packing.stream.dense, packing.pitch != (bits if alone else values.bits)
+        likely = bits if seen and packing.stream.lanes == 1 else values.bits
+        overflows = seen is not None and not values.bipolar and packing.lane.bits < seen.bits
+        return overflows, not packing.stream.dense, packing.pitch != likely
 
     return sorted(dict.fromkeys(found), key=doubt)
 
@@ -84,7 +90,9 @@ def _codings(
         pitches = list(range(widest, max(widest - 8, 0), -1))
     for pitch in [pins.pitch] if pins.pitch else pitches:
         signed = (seen or values).lo < 0 or (values.signed and values.bits < limits.VALUE_BITS)
-        if max((seen or values).bits, 1 + values.bipolar) <= pitch < limits.VALUE_BITS:
+        # An output that its lanes fill may be too narrow, which is for the bench to show.
+        least = 1 if seen and lanes * pitch == bits else (seen or values).bits
+        if max(least, 1 + values.bipolar) <= pitch < limits.VALUE_BITS:
             lane = DataType.of(pitch, signed)
             yield values if lane.codes_like(values) else lane, pitch
             if values.bipolar:  # one bit in a wider lane

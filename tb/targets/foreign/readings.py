@@ -23,7 +23,11 @@ class Reading:
 
 
 def best(
-    readings: Sequence[Reading], latencies: Sequence[int], words: Beats, tensors: Mapping[str, Ints]
+    readings: Sequence[Reading],
+    latencies: Sequence[int],
+    words: Beats,
+    tensors: Mapping[str, Ints],
+    port: bool = False,
 ) -> Reading:
     """The first of those that fit best. Where there are `latencies`, a word is a cycle."""
     scored = []
@@ -35,7 +39,8 @@ def best(
                 : max(_MOST_VALUES // stream.size, 32)
             ]
             fits = [(at, _fit(got[at : at + len(wanted)].ravel(), wanted)) for at in latencies]
-            scored += [replace(reading, latency=at, fit=fit) for at, fit in fits]
+            plain = not port or _padded_plainly(reading, words[max(latencies) :])
+            scored += [replace(reading, latency=at, fit=fit * plain) for at, fit in fits]
             continue
         # A frame may lead, and a design that hangs gives too few.
         miss = abs(np.log2((len(words) + 0.5) / (len(wanted) * stream.beats + 0.5)))
@@ -45,7 +50,7 @@ def best(
             continue
         got = reading.packing.values(some[: len(some) - len(some) % stream.vector_beats])
         got = got.reshape(-1, stream.vector_beats * stream.lanes)[:, : stream.length].ravel()
-        fit = _fit(got, wanted) if _padded_plainly(reading, some) else 0
+        fit = _fit(got, wanted) if not port or _padded_plainly(reading, some) else 0
         scored.append(replace(reading, fit=fit if whole else fit / 2 - 1 - miss / 8))
     return max(scored, key=lambda reading: reading.fit)
 
@@ -63,9 +68,9 @@ def _fit(got: Ints, wanted: Ints) -> float:
 
 
 def _padded_plainly(reading: Reading, words: Beats) -> bool:
-    """A width that only the trial suggests needs zeros or ones above it, or a fault could hide."""
+    """Whether all above the lanes is zeros or ones. If not, a fault could hide as padding."""
     packing = reading.packing
-    if packing.lane == packing.stream.dtype or packing.pitch != packing.lane.bits:
+    if packing.pitch != packing.lane.bits or packing.span == packing.bits:
         return True
     spare = from_ints([2**packing.bits - 1 - packing.used], words.shape[1])
     return bool(np.all(~(words & spare).any(axis=1) | (words & spare == spare).all(axis=1)))

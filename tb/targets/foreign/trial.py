@@ -38,6 +38,11 @@ class Settled:
         return self.sink.fit + sum(tap.fit for tap in self.taps if tap)
 
     @property
+    def shows_a_layer(self) -> bool:
+        """Whether some link bears out how the input was read."""
+        return self.tried and any(tap and tap.fit >= LIKELY for tap in self.taps)
+
+    @property
     def exact(self) -> bool:
         return self.tried and self.sink.fit == 1
 
@@ -75,7 +80,7 @@ def settle(
     for source, sinks in feeds[:_MOST_TRIALS]:
         if not (traces := record(source, sinks.readings[0], frames)):
             return first
-        sink = best(sinks.readings, sinks.latencies, traces[-1].data, tensors)
+        sink = best(sinks.readings, sinks.latencies, traces[-1].data, tensors, port=True)
         order, readings, latest = list(tensors), list[Reading | None](), 0
         for choices, trace in zip(inner, traces[1:], strict=False):
             # Among equals, the tensor that follows the last one found is the likeliest.

@@ -46,6 +46,8 @@ def found_by_trial(dut: Dut, settled: Settled) -> Iterator[str]:
         source, sink = settled.source.packing, settled.sink.packing
         found = [f"the input was read as {source} and the output as {sink}"]
         found += ["which is the label"] if settled.label else []
+        if spare := sink.bits - sink.used.bit_count():
+            found.append(f"with {spare} of its {sink.bits} bits not compared")
         found += [f"at a latency of {settled.sink.latency}"] if dut.latency == "auto" else []
         yield ", ".join(found)
 

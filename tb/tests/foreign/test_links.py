@@ -60,7 +60,7 @@ def test_the_draft_has_the_links_in_order_and_the_design_passes(layers):
         ("second.m_tdata", "second"),
     ]
     assert verdict(report).endswith(
-        "frames; the input was read as 4 x BIPOLAR and the output as 2 x BIPOLAR"
+        "4 x BIPOLAR and the output as 2 x BIPOLAR, with 6 of its 8 bits not compared"
     )
     assert "link_data" in report.checks
     assert report.coverage["on a threshold"] == {"hit": 12, "reachable": 12}

@@ -1,5 +1,7 @@
 """Each style of interface: its draft runs as it stands, and its faults fail the right check."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,8 @@ def test_a_draft_runs_as_it_stands_on_every_seed(style, seeds, top, found):
         pytest.param("start_done", "NO_DONE", "hang", marks=slow),
         ("hls", "IGNORES_VALID", "output_data"),
         pytest.param("hls", "NO_DONE", "missing_beat", marks=slow),
+        ("hls", "IGNORES_START", "surplus_beat"),
+        ("written", "BAD_PARAMETER", "assertion"),
         ("hls", "LATE_BEAT", "surplus_beat"),
         pytest.param("spread", "MISALIGNED", "output_data", marks=slow),
         pytest.param("spread", "WIDE_CUT", "output_data", marks=slow),
@@ -75,6 +79,14 @@ def test_assumptions_about_the_input(style):
     spaced = style("valid_only", "NEEDS_A_GAP", edits={"[input]": "[input]\ninterval = 2"})
     assert spaced.passed and "a beat at most every 2 cycles" in verdict(spaced)
     assert not style("start_done", edits={"[control]": "[control]\nhold = false"}).passed
+
+
+@slow
+def test_the_trial_does_not_take_a_wrong_sign_for_padding(style):
+    model = Network((MatVec(WEIGHTS[:1], DataType(-2, 1), DataType.of(4)),))
+
+    assert style("first_sum", model=model).passed
+    assert not style("first_sum", "WIDE_CUT", model=model).passed
 
 
 def biased(x):
@@ -93,6 +105,7 @@ def test_axi_lite_is_written_after_every_reset(style):
 
     assert run().passed and "register_write" in run().checks
     assert run(more="once = true").first_failure.check == "output_data"
+    assert not run("IGNORES_VALID").passed
     assert run("WRITE_ERROR").first_failure.actual == "SLVERR for the write at 0x0"
 
 
@@ -115,8 +128,9 @@ def test_plain_writes_and_a_function_in_a_file(style, folder):
     ("model", "cause"),
     [
         (lambda x: WEIGHTS @ x, "frames x inputs"),
-        (lambda x: x - x.max(), "other outputs in other company"),
+        (lambda x: x - x[0], "other outputs in other company"),
         (lambda x: x[:, :2] / 2, "must be whole numbers"),
+        (lambda x: sys.exit(0), "raised SystemExit"),
         ("absent.py", "no such file"),
     ],
 )

@@ -48,7 +48,7 @@ module hls (
     reg [15:0] first, second, third;
     wire [15:0] y;
     sums core (x, y);
-    assign ap_ready = ap_start && !stage[0] && (x_ap_vld || fault == `IGNORES_VALID);
+    assign ap_ready = (ap_start || fault == `IGNORES_START) && !stage[0] && (x_ap_vld || fault == `IGNORES_VALID);
     assign ap_idle = !ap_start && stage == 0;
     always @(posedge ap_clk) begin
         stage <= ap_rst ? 0 : {stage[2:0], ap_ready};
@@ -56,6 +56,13 @@ module hls (
     end
     assign {y_0_ap_vld, y_0, y_1_ap_vld, y_1} = {stage[1], second[7:0], stage[2], third[15:8]};
     assign ap_done = stage[2] && !(fault == `NO_DONE && y_1 == 3) || fault == `LATE_BEAT && stage[3];
+endmodule
+
+module first_sum (input [15:0] x, output signed [7:0] y);
+    `FAULT
+    wire [15:0] both;
+    sums core (x, both);
+    assign y = {both[7] && fault != `WIDE_CUT, both[6:0]};
 endmodule
 
 module spread (input clk, input [7:0] in_3, in_2, in_1, in_0, output reg [15:0] out_0, out_1);
@@ -86,7 +93,7 @@ module kept (
     reg [1:0] left;
     wire [15:0] y;
     sums core (x, y);
-    wire write = s_axi_awvalid && s_axi_wvalid && !s_axi_bvalid;
+    wire write = s_axi_awvalid && (s_axi_wvalid || fault == `IGNORES_VALID) && !s_axi_bvalid;
     wire [7:0] given = {s_axis_tdata[11:8], s_axis_tdata[3:0]} & {8{&{s_axis_tkeep, s_axis_tstrb}}};
     wire signed [7:0] sum = (left[1] ? y[7:0] : y[15:8]) + bias;
     assign {s_axi_awready, s_axi_wready, s_axi_bresp} = {write, write, fault == `WRITE_ERROR, 1'b0};
@@ -111,13 +118,18 @@ module written (
     `FAULT
     reg [7:0] bias [0:1];
     initial {bias[0], bias[1]} = 0;
+    reg [7:0] early [0:0];
+    initial begin
+        $readmemh("fault.hex", early);
+        if (early[0] == `BAD_PARAMETER) $error("bad parameter");
+    end
     wire [15:0] sum;
     sums core (x, sum);
     always @(posedge clk) begin
         if (cfg_we || fault == `IGNORES_VALID) bias[cfg_addr] <= cfg_data;
         y <= {sum[15:8] + bias[1], sum[7:0] + bias[0]};
         y_valid <= x_valid && en && !rst;
-        if (!rst && x_valid && x == 16'hffff && fault == `ASSERTS) $error("all %0d", 1);
+        if (!rst && x_valid && x == 16'hffff && fault == `ASSERTS) begin $write("."); $error("all %0d", 1); end
         if (!rst && x_valid && x == 16'hffff && fault == `FATAL) $fatal(1, "all %0d", 1);
         if (rst && fault == `LOUD_RESET) $error("in reset");
     end

@@ -23,3 +23,5 @@
 `define NO_TKEEP       22
 `define ASSERTS        23
 `define FATAL          24
+`define IGNORES_START  25
+`define BAD_PARAMETER  26
