@@ -72,8 +72,8 @@ class Result:
     waves: bytes | None = None
 
 
-# Whether the runs that failed would pass on a bench like theirs, in this simulator.
-Rerun = Callable[[Bench, Simulator], bool]
+# The share of the runs that failed which would pass on a bench like theirs, in this simulator.
+Rerun = Callable[[Bench, Simulator], float]
 
 
 def verify_bench(
@@ -145,24 +145,21 @@ class _Played:
         self.failures = [outcome.failure for outcome in self.outcomes if outcome.failure]
         self.coverage = merged(outcome.coverage for outcome in self.outcomes)
 
-    def would_pass(self, bench: Bench, simulator: Simulator) -> bool:
+    def would_pass(self, bench: Bench, simulator: Simulator) -> float:
         """Tries the few runs that failed soonest, each until its failure is well past."""
         failed = [
-            replace(run, outputs=None, fail_fast=True, most_cycles=2 * each.failure.cycle + 2**10)
+            replace(run, outputs=None, fail_fast=False, most_cycles=2 * each.failure.cycle + 2**10)
             for run, each in zip(self.runs, self.outcomes, strict=True)
             if each.failure and each.failure.cycle is not None
         ]
-        if not failed:
-            return False
-        if not (
-            runs := as_assumed(sorted(failed, key=lambda run: run.most_cycles)[:6], bench.envs)
-        ):
-            return True
+        failed = sorted(failed, key=lambda run: run.most_cycles)[:6]
+        if not (runs := as_assumed(failed, bench.envs)):
+            return float(bool(failed))
         built, work = build(simulator, with_harness(bench)), Path(tempfile.mkdtemp(dir=self.work))
         outcomes, _ = perform_all(
             built, bench.envs, runs, bench.folder, work, self.settings.workers
         )
-        return not any(outcome.failure for outcome in outcomes)
+        return 1 - sum(bool(outcome.failure) for outcome in outcomes) / len(failed)
 
     def waves(self, failure: Failure | None) -> bytes | None:
         """The cycles up to the failure, or else the first ones."""

@@ -134,8 +134,8 @@ class BoundDesign:
             passes = rerun(self._bench(elaborate(self.top.dut, self.folder, simulator)), simulator)
         except (InputError, CompileError):
             return f"a race may be the cause ({races[0]})"
-        said = f"the runs that failed pass in {simulator.name}, so the simulators differ"
-        return f"{said} ({races[0]})" if passes else None
+        said = f"runs that failed pass in {simulator.name}, so the simulators differ"
+        return f"{said} ({races[0]})" if passes > 0.5 else None
 
 
 def _with_others(result: Result, others: Iterator[Result]) -> Result:

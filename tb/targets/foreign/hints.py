@@ -87,16 +87,16 @@ def stalls(
     """Try the runs that failed again, with one stream after another never stalling."""
     if any(outcome.failure for name, outcome in result.runs if name in _UNSTALLED):
         return None
-    blamed = []
-    for stream in (
-        stream for stream in dut.streams if PREFIXES[stream] not in bench.envs[0].steady
-    ):
+    shares = {}
+    for stream in (each for each in dut.streams if PREFIXES[each] not in bench.envs[0].steady):
         envs = [replace(env, steady=env.steady | {PREFIXES[stream]}) for env in bench.envs]
-        blamed += [stream] if rerun(replace(bench, envs=envs), simulator) else []
-    if not blamed:
+        shares[stream] = rerun(replace(bench, envs=envs), simulator)
+    if (most := max(shares.values(), default=0)) <= 0.5:
         return None
+    blamed = [stream for stream, share in shares.items() if share == most]
+    runs = "the runs" if most == 1 else "most of the runs"
     streams, tables = " or the ".join(blamed), " or ".join(f"[{stream}]" for stream in blamed)
     return (
-        f"the runs that failed pass if the {streams} stream never stalls; if that is so in your "
+        f"{runs} that failed pass if the {streams} stream never stalls; if that is so in your "
         f"system, put `stalls = false` under {tables}"
     )
