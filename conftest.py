@@ -21,13 +21,14 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--sim", choices=("verilator", "icarus"), default="verilator")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--nightly", action="store_true", help="also run those marked nightly")
     parser.addoption("--seeds", type=int, default=2, help="on which each right design must pass")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    for mark in (mark for mark in ("slow", "nightly") if not config.getoption(f"--{mark}")):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(mark)])
+        items[:] = [item for item in items if not item.get_closest_marker(mark)]
 
 
 @pytest.fixture(scope="session")

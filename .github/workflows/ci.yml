@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "43 2 * * *"
 
 permissions:
   contents: read
@@ -11,7 +13,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -36,4 +38,4 @@ jobs:
             curl --fail --location "$URL" | tar -xz -C "$RUNNER_TEMP/data"
             echo "POPCHECK_DATA=$RUNNER_TEMP/data" >> "$GITHUB_ENV"
           fi
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ github.event_name == 'schedule' && '--nightly --seeds 100' || '' }}

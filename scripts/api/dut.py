@@ -107,7 +107,7 @@ def _bound(
         found = [(inputs, design.bind(inputs.model.network, inputs.frames))]
     on_the_host = inputs.model.sources and not inputs.model.input_type
     for kind in _PIXELS if on_the_host and design.dut.input.lanes == "auto" else ():
-        if not found[-1][1].settled.exact:
+        if not found[-1][1].settled.input_borne_out:
             with suppress(InputError):
                 inputs = read_inputs(model, data, replace(reading, input_type=kind))
                 found.append((inputs, design.bind(inputs.model.network, inputs.frames)))

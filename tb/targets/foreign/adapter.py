@@ -10,7 +10,7 @@ from popcheck.rtl.generate import syntax
 from popcheck.tb.checking.assertions import OURS
 from popcheck.tb.targets.foreign.elaboration import instantiation
 from popcheck.tb.targets.foreign.hierarchy import Module
-from popcheck.tb.targets.foreign.settings import Dut, Link, Pins
+from popcheck.tb.targets.foreign.settings import Dut, LinkPins, Pins
 from popcheck.tb.targets.foreign.wiring import AXI_LITE_WRITES, axi_lite_ports
 
 PREFIXES = {"input": "s_axis", "weights": "s_axis_weights", "output": "m_axis"}
@@ -19,10 +19,10 @@ _PUBLIC = "/* verilator public_flat_rw */"
 
 
 @dataclass(frozen=True, eq=False)
-class Tap:
+class InnerLink:
     """A link inside the design, and the prefix of the adapter's wires for it."""
 
-    link: Link
+    link: LinkPins
     wire: str
     bits: int
 
@@ -36,7 +36,7 @@ def reset_cycles(dut: Dut) -> int:
     return dut.reset.cycles or (1 if dut.reset.port or dut.latency is not None else 256)
 
 
-def adapter_text(name: str, module: Module, taps: Sequence[Tap] = ()) -> str:
+def adapter_text(name: str, module: Module, taps: Sequence[InnerLink] = ()) -> str:
     dut, adapter = module.dut, _Adapter(module)
     adapter.writes()
     for stream in list(dut.streams)[:-1]:
@@ -182,7 +182,7 @@ class _Adapter:
             f"  assign {prefix}_tvalid = settled && {valid};"
         )
 
-    def tap(self, tap: Tap) -> None:
+    def tap(self, tap: InnerLink) -> None:
         link = tap.link
         data = ", ".join(f"core.{path}" for path in reversed(link.data))
         valid = " && ".join(f"core.{path}" for path in link.valid) or self._due(tap.wire)

@@ -20,13 +20,13 @@ from popcheck.tb.sim.trace import LinkTrace
 from popcheck.tb.stimulus.drivers import Run
 from popcheck.tb.stimulus.frames import ListedFrames
 from popcheck.tb.targets.bench import Bench, with_harness
-from popcheck.tb.targets.foreign.adapter import Tap, adapter_text, data_bits
+from popcheck.tb.targets.foreign.adapter import InnerLink, adapter_text, data_bits
 from popcheck.tb.targets.foreign.binding import bound_env, probe
 from popcheck.tb.targets.foreign.elaboration import VERILATOR_FLAGS, Elaborated
 from popcheck.tb.targets.foreign.hierarchy import Hierarchy, Module, inside
+from popcheck.tb.targets.foreign.matches import LIKELY, Match
 from popcheck.tb.targets.foreign.project import Memories
-from popcheck.tb.targets.foreign.readings import LIKELY, Reading
-from popcheck.tb.targets.foreign.settings import Lanes, Link
+from popcheck.tb.targets.foreign.settings import Lanes, LinkPins
 from popcheck.tb.targets.foreign.trial import Settled, settle
 from popcheck.tb.targets.foreign.wiring import check_wiring
 from popcheck.tb.targets.foreign.writes import writes_of
@@ -41,7 +41,7 @@ class _Instance:
 
     path: str
     module: Module
-    taps: tuple[Tap, Tap]
+    taps: tuple[InnerLink, InnerLink]
 
 
 class Benches:
@@ -51,8 +51,8 @@ class Benches:
         self, top: Module, hierarchy: Hierarchy | None, folder: Path, memories: Memories
     ) -> None:
         self._top, self._folder, self._memories = top, folder, memories
-        self._taps: list[Tap] = []
-        self._shown: list[Tap] = []  # those that `dut.toml` has
+        self._taps: list[InnerLink] = []
+        self._shown: list[InnerLink] = []  # those that `dut.toml` has
         self._instances: list[_Instance] = []
         for link in top.dut.links or ():
             with about(f"links: {', '.join(link.data)}"):
@@ -63,7 +63,7 @@ class Benches:
         self.unused: list[str] = []  # paths of links that carry no tensor
         self.undriven: list[str] = []  # paths of instances
 
-    def _add(self, link: Link, hierarchy: Hierarchy) -> None:
+    def _add(self, link: LinkPins, hierarchy: Hierarchy) -> None:
         if not link.data or not (link.valid or self._top.dut.latency is not None):
             raise InputError("give the paths of its `data` and its `valid`")
         module = hierarchy.module(link.instance) if link.instance else None
@@ -97,14 +97,16 @@ class Benches:
         )
         return replace(module, dut=dut)
 
-    def _tap(self, link: Link, hierarchy: Hierarchy) -> Tap:
+    def _tap(self, link: LinkPins, hierarchy: Hierarchy) -> InnerLink:
         for path in [*link.valid, *filter(None, [link.ready])]:
             if (bits := hierarchy.bits(path)) != 1:
                 raise InputError(f"{path} has {bits} bits, and must have 1")
         # An instance's output is most often the very link that names it.
         if self._taps and replace(link, instance=None) == self._taps[-1].link:
             return self._taps[-1]
-        self._taps.append(Tap(link, f"link{len(self._taps)}", sum(map(hierarchy.bits, link.data))))
+        self._taps.append(
+            InnerLink(link, f"link{len(self._taps)}", sum(map(hierarchy.bits, link.data)))
+        )
         return self._taps[-1]
 
     def settle(
@@ -115,7 +117,7 @@ class Benches:
         text: Elaborated,
         simulator: Simulator,
     ) -> Settled:
-        def record(source: Reading, sink: Reading, frames: Ints) -> Sequence[LinkTrace]:
+        def record(source: Match, sink: Match, frames: Ints) -> Sequence[LinkTrace]:
             env = self._whole(network, Settled(source, [None] * len(self._taps), sink))
             links = (
                 env.links[0],
@@ -155,7 +157,7 @@ class Benches:
                 self.undriven.append(each.path)
         return self._bench(envs, text)
 
-    def _own_tap(self, instance: _Instance) -> Tap:
+    def _own_tap(self, instance: _Instance) -> InnerLink:
         """That of the link which names it."""
         at = self._taps.index(instance.taps[1])
         return next(tap for tap in self._taps[at:] if tap in self._shown)
@@ -165,10 +167,8 @@ class Benches:
         links = [(probe(dut.input.data[0], settled.source, dut, "s_axis"), settled.source)]
         self.paths = {}
         for tap in self._shown:
-            if reading := found[tap]:
-                links.append(
-                    (probe(self._name(reading, tap.link), reading, dut, wire=tap.wire), reading)
-                )
+            if match := found[tap]:
+                links.append((probe(self._name(match, tap.link), match, dut, wire=tap.wire), match))
         own = links[1:] and settled.sink.tensor not in self.paths
         first, *others = dut.output.data
         name = self._name(settled.sink, dut.output) if own else " to ".join([first, *others[-1:]])
@@ -179,10 +179,10 @@ class Benches:
         wired = (env.links[0], *(_raw(tap.wire, tap.bits) for tap in self._taps), env.links[-1])
         return replace(env, writes=writes, wired=wired)
 
-    def _name(self, reading: Reading, link: Lanes) -> str:
+    def _name(self, match: Match, link: Lanes) -> str:
         """The first link that carries a tensor has its name, and any later one a number too."""
-        names = (f"{reading.tensor}_{count}" for count in range(2, len(self.paths) + 3))
-        name = next(each for each in (reading.tensor, *names) if each not in self.paths)
+        names = (f"{match.tensor}_{count}" for count in range(2, len(self.paths) + 3))
+        name = next(each for each in (match.tensor, *names) if each not in self.paths)
         self.paths[name] = link.data[0]
         return name
 
@@ -226,8 +226,8 @@ def _alone(
     number: int,
     module: Module,
     network: Network,
-    source: Reading | None,
-    sink: Reading | None,
+    source: Match | None,
+    sink: Match | None,
     name: str,
 ) -> Env | None:
     """If the instance is one layer, or changes no value. Where it can be, a frame is one row."""
@@ -256,8 +256,8 @@ def _alone(
     if (latency or 0) < 0:
         return None
     into, out = (
-        Reading("s_axis", packing),
-        Reading(node.name, replace(sink.packing, stream=m), latency),
+        Match("s_axis", packing),
+        Match(node.name, replace(sink.packing, stream=m), latency),
     )
     padded = any(getattr(node.layer, "padding", ()))
     dut = replace(module.dut, output=replace(module.dut.output, leads=padded))

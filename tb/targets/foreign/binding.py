@@ -17,7 +17,7 @@ from popcheck.tb.targets.foreign.adapter import PREFIXES, data_bits, reset_cycle
 from popcheck.tb.targets.foreign.function import Function
 from popcheck.tb.targets.foreign.hierarchy import Module
 from popcheck.tb.targets.foreign.layouts import stated
-from popcheck.tb.targets.foreign.readings import Reading
+from popcheck.tb.targets.foreign.matches import Match
 from popcheck.tb.targets.foreign.settings import Dut
 
 _LEAST_TIMEOUT, _MOST_TIMEOUT = 256, 100_000  # cycles, unless `dut.toml` says
@@ -25,13 +25,13 @@ _LISTEN = 256  # cycles after the last beat, since the design's depth is not kno
 _CYCLE_MICROSECONDS, _PRODUCT_MICROSECONDS = 0.5, 0.003  # of a clock that takes time; a guess
 
 
-def probe(name: str, reading: Reading, dut: Dut, port: str = "", wire: str = "") -> LinkProbe:
+def probe(name: str, match: Match, dut: Dut, port: str = "", wire: str = "") -> LinkProbe:
     """A link inside the design owes the stream rules to nobody, and may always lead."""
-    packing, skipped = reading.packing, frozenset(dut.skip if port else STREAM_RULES)
+    packing, skipped = match.packing, frozenset(dut.skip if port else STREAM_RULES)
     leads = packing.stream.beats > 1 and ((port == "m_axis" and dut.output.leads) or not port)
     bits = packing.bits + packing.last
     return LinkProbe(
-        name, reading.tensor, packing.stream, bits, port, False, packing, leads, skipped, wire
+        name, match.tensor, packing.stream, bits, port, False, packing, leads, skipped, wire
     )
 
 
@@ -46,7 +46,7 @@ def bound_env(
     name: str,
     module: Module,
     nodes: Sequence[Node],
-    links: Sequence[tuple[LinkProbe, Reading]],
+    links: Sequence[tuple[LinkProbe, Match]],
     measured: int = 0,
 ) -> Env:
     """`links` run from the input to the output. `measured` is cycles a frame, if that is known."""
@@ -67,7 +67,7 @@ def bound_env(
         4 * (dut.cycles or 0),
         2 * (dut.input.interval or 0),
     )
-    variables = {f"{link.prefix}_mask": reading.packing.used for link, reading in links[1:]}
+    variables = {f"{link.prefix}_mask": match.packing.used for link, match in links[1:]}
     variables |= {f"{link.prefix}_latency": r.latency for link, r in links if r.latency is not None}
     for signal in (signal for signal in ("keep", "strb") if getattr(dut.output, signal)):
         variables[f"{signal}_wanted"] = _bytes_in_use(
@@ -102,9 +102,9 @@ def _products(node: Node) -> int:
     return int(np.size(getattr(layer, "weights", ())))
 
 
-def _bytes_in_use(reading: Reading, width: int) -> int:
+def _bytes_in_use(match: Match, width: int) -> int:
     """A 1 for each byte that has a value in it in every beat."""
-    packing, stream = reading.packing, reading.packing.stream
+    packing, stream = match.packing, match.packing.stream
     lanes = stream.length % stream.lanes or stream.lanes
     if packing.reverse and lanes < stream.lanes:
         return 0

@@ -11,11 +11,11 @@ from popcheck.model.nodes import INPUT
 from popcheck.rtl.generate.options import Fold
 from popcheck.rtl.generate.streams import Stream
 from popcheck.tb.targets.foreign import layouts
-from popcheck.tb.targets.foreign.adapter import LONGEST_FOUND_LATENCY, Tap, data_bits
+from popcheck.tb.targets.foreign.adapter import LONGEST_FOUND_LATENCY, InnerLink, data_bits
 from popcheck.tb.targets.foreign.binding import weights_of
 from popcheck.tb.targets.foreign.function import Function
 from popcheck.tb.targets.foreign.hierarchy import Module
-from popcheck.tb.targets.foreign.readings import Reading
+from popcheck.tb.targets.foreign.matches import Match
 from popcheck.tb.targets.foreign.settings import Lanes, Matrix
 
 
@@ -23,12 +23,12 @@ from popcheck.tb.targets.foreign.settings import Lanes, Matrix
 class Choices:
     """For one link, the likeliest first."""
 
-    readings: Sequence[Reading]
+    matches: Sequence[Match]
     latencies: Sequence[int] = ()  # none for a link that has a valid
 
     @property
     def open(self) -> bool:
-        return len(self.readings) > 1 or len(self.latencies) > 1
+        return len(self.matches) > 1 or len(self.latencies) > 1
 
 
 class Chooser:
@@ -43,37 +43,37 @@ class Chooser:
         with about("input"):
             return Choices(self._port("input", [INPUT], self._matrix.simd, dut.takes_whole_frames))
 
-    def sink(self, tensors: Sequence[str], source: Reading) -> Choices:
+    def sink(self, tensors: Sequence[str], source: Match) -> Choices:
         """`tensors` are those that the output may be. With weights, it depends on the source."""
         dut = self._dut
         whole = dut.takes_whole_frames and not (
             dut.output.ready or (dut.output.valid and not dut.is_hls)
         )
         with about("output"):
-            readings = self._port("output", tensors, self._matrix.pe, whole)
-        if "weights" in dut.streams and (len(readings) > 1 or dut.input.lanes == "auto"):
-            readings = [each for each in readings if self._fills_weights(source, each)]
-        return Choices(readings, self._latencies(dut.latency) if dut.latency is not None else ())
+            matches = self._port("output", tensors, self._matrix.pe, whole)
+        if "weights" in dut.streams and (len(matches) > 1 or dut.input.lanes == "auto"):
+            matches = [each for each in matches if self._fills_weights(source, each)]
+        return Choices(matches, self._latencies(dut.latency) if dut.latency is not None else ())
 
-    def tap(self, tap: Tap) -> Choices:
+    def tap(self, tap: InnerLink) -> Choices:
         link, network = tap.link, self._network
         tensors = [self._tensor(link.tensor)] if link.tensor else list(network.sizes)
-        readings = []
+        matches = []
         for name in tensors:
             lanes = link.lanes if isinstance(link.lanes, int) else None
             lanes = lanes if link.valid else network.sizes[name]
             with suppress(*() if link.tensor else (InputError,)):
                 found = self._possible(link, name, tap.bits, lanes, gives=True)
-                readings += found or (
+                matches += found or (
                     [self._stated(link, name, tap.bits, lanes, True)]
                     if link.tensor and lanes
                     else []
                 )
-        if link.tensor and not readings:
+        if link.tensor and not matches:
             raise InputError(
                 f"no lanes of {link.tensor}'s values fill {tap.bits} bits; give `lanes` and `type`"
             )
-        return Choices(readings, () if link.valid else self._latencies(link.latency))
+        return Choices(matches, () if link.valid else self._latencies(link.latency))
 
     def _tensor(self, given: str) -> str:
         """By our name for it, or by the source's for its layer."""
@@ -95,16 +95,14 @@ class Chooser:
         length = node.layer.out_len if node else network.layers[0].operands[0][0]
         return Stream(network.types[tensor], network.sizes[tensor], length, length)
 
-    def _stated(
-        self, pins: Lanes, tensor: str, bits: int, lanes: int | None, gives: bool
-    ) -> Reading:
+    def _stated(self, pins: Lanes, tensor: str, bits: int, lanes: int | None, gives: bool) -> Match:
         whole = self._whole(tensor)
         stream = layouts.with_lanes(whole, lanes or whole.length)
-        return Reading(tensor, layouts.stated(pins, stream, bits, gives))
+        return Match(tensor, layouts.stated(pins, stream, bits, gives))
 
     def _possible(
         self, pins: Lanes, tensor: str, bits: int, lanes: int | None, gives: bool
-    ) -> list[Reading]:
+    ) -> list[Match]:
         values, whole = self._tensors[tensor], self._whole(tensor)
         seen = DataType(min(values.min(), 0), max(values.max(), 0)) if gives else None
         # FINN trims its sums, and AXI-Stream pads to bytes. Any other port is one whole number.
@@ -113,11 +111,11 @@ class Chooser:
         else:
             padded = pins is not self._dut.output or "tdata" in pins.data[0].lower()
             found = layouts.possible(pins, whole, bits, lanes, seen, "tight" if padded else "whole")
-        return [Reading(tensor, each) for each in found]
+        return [Match(tensor, each) for each in found]
 
     def _port(
         self, stream: str, tensors: Sequence[str], folded: int | None, whole: bool
-    ) -> list[Reading]:
+    ) -> list[Match]:
         pins, gives = self._dut.streams[stream], stream == "output"
         bits, lanes = data_bits(self._module, pins), pins.lanes if pins.lanes != "auto" else None
         if lanes and folded and lanes != folded:
@@ -151,7 +149,7 @@ class Chooser:
             f"{', '.join(pins.data)}; check the model, or give `lanes`, `type` and `pitch`"
         )
 
-    def _fills_weights(self, source: Reading, sink: Reading) -> bool:
+    def _fills_weights(self, source: Match, sink: Match) -> bool:
         fold = Fold(sink.packing.stream.lanes, source.packing.stream.lanes)
         with suppress(InputError):
             packing = weights_of(self._network.nodes, fold, self._module)[0].packing

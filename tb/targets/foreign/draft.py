@@ -7,7 +7,7 @@ from typing import Any
 
 from popcheck.tb.targets.foreign.elaboration import Port
 from popcheck.tb.targets.foreign.presets import with_preset
-from popcheck.tb.targets.foreign.settings import Control, Dut, Link, Writes
+from popcheck.tb.targets.foreign.settings import Control, Dut, LinkPins, WritePins
 
 _FUNCTION = """
 # What it computes: a MODEL on the command line, `model` above, or a table such as this one.
@@ -46,11 +46,11 @@ def draft_text(dut: Dut, ports: Mapping[str, Port]) -> str:
         given = replace(control, start=None, done=None, ready=None) if dut.is_hls else control
         lines += _table("[control]", _entries(vars(given), Control()))
     if dut.writes:
-        lines += _table("[writes]", _entries(vars(dut.writes), Writes()))
+        lines += _table("[writes]", _entries(vars(dut.writes), WritePins()))
         lines.append("# values = [[0x10, 5], [0x14, -3]]  # address and value, after each reset")
     lines += _table("[tie]", _entries(dut.tie))
     for link in dut.links or ():
-        lines += _table("[[links]]", _entries(vars(link), Link()))
+        lines += _table("[[links]]", _entries(vars(link), LinkPins()))
     return "\n".join(lines) + "\n" + _FUNCTION
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from popcheck.tb.targets.foreign.elaboration import Port
 from popcheck.tb.targets.foreign.presets import PRESETS, with_preset
 from popcheck.tb.targets.foreign.project import shared_start
-from popcheck.tb.targets.foreign.settings import Control, Dut, Pins, Reset, Writes
+from popcheck.tb.targets.foreign.settings import Control, Dut, Pins, Reset, WritePins
 from popcheck.tb.targets.foreign.wiring import axi_lite_ports, jobs
 
 # Each is looked for in a name's words, in lower case and between underscores.
@@ -130,12 +130,12 @@ def _fits(preset: str, dut: Dut, ports: Mapping[str, Port]) -> bool:
     return (theirs.clock, theirs.reset, theirs.streams) == (dut.clock, dut.reset, dut.streams)
 
 
-def _writes(free: _Free) -> Writes | None:
+def _writes(free: _Free) -> WritePins | None:
     """An AXI-Lite slave, or else an address with data and an enable."""
     found = None
     for prefix in [name[:-6] for name in free.names if name.lower().endswith("awaddr")]:
         free.take(list(axi_lite_ports(prefix, free.ports).values()))
-        found = found or Writes(prefix.rstrip("_"))
+        found = found or WritePins(prefix.rstrip("_"))
     addresses = free.find("input", "address", wide=True)
     if found or not addresses or not (enables := free.find("input", "write")):
         return found
@@ -143,7 +143,7 @@ def _writes(free: _Free) -> Writes | None:
     enable = free.one(enables, address)
     words = [n for n in free.find("input", wide=True) if re.search("dat|val(?!id)|din", n, re.I)]
     words.sort(key=lambda name: not re.match("w", name, re.I))
-    return Writes(
+    return WritePins(
         None, enable, address, free.one(words, re.sub("(?i)add?r(ess)?", "data", address))
     )
 

@@ -11,7 +11,7 @@ from popcheck.model.errors import InputError
 from popcheck.rtl.generate.syntax import Expression
 from popcheck.tb.targets.foreign.elaboration import Port, indices, literal
 from popcheck.tb.targets.foreign.guess import guessed
-from popcheck.tb.targets.foreign.settings import Dut, Link
+from popcheck.tb.targets.foreign.settings import Dut, LinkPins
 from popcheck.tb.targets.hazards import found_in, members_of
 from popcheck.tb.targets.shipped import Shipped
 
@@ -67,7 +67,7 @@ class Hierarchy:
             raise InputError(f"{path} is not an instance of a module")
         return _module(symbol)
 
-    def links(self) -> list[Link]:
+    def links(self) -> list[LinkPins]:
         """The output of each instance that data passes through, in the order in which it does."""
         if "weights" in _module(self._top).dut.streams:  # so it is one layer
             return []
@@ -80,7 +80,7 @@ class Hierarchy:
         chain = [each for each in chain if not each[1].dut.clock] or chain
         return [self._link(symbol, module) for symbol, module in chain[:_MOST_LINKS]]
 
-    def _link(self, symbol: Any, module: Module) -> Link:
+    def _link(self, symbol: Any, module: Module) -> LinkPins:
         path = symbol.hierarchicalPath.removeprefix(f"{self._top.hierarchicalPath}.")
         link = inside(path, module, "output")
         drivable = not module.dut.tie and not _MOVES_ONLY.search(symbol.definition.name)
@@ -89,14 +89,14 @@ class Hierarchy:
         )
 
 
-def inside(path: str, module: Module, stream: str) -> Link:
+def inside(path: str, module: Module, stream: str) -> LinkPins:
     """One of an instance's streams."""
     dut, pins = module.dut, module.dut.streams[stream]
     control = [dut.control.done if stream == "output" else dut.control.start] if dut.control else []
     ready = pins.ready or (dut.control.ready if dut.control and stream == "input" else None)
     valid = pins.valid[:1] or control
     data, valid = ([f"{path}.{name}" for name in names] for names in (pins.data, valid))
-    return Link(data, valid, ready and f"{path}.{ready}")
+    return LinkPins(data, valid, ready and f"{path}.{ready}")
 
 
 def _module(symbol: Any) -> Module:

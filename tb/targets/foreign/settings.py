@@ -60,7 +60,7 @@ class Pins(Lanes):
 
 
 @dataclass(frozen=True)
-class Link(Lanes):
+class LinkPins(Lanes):
     """Signals inside the design, each by its path from the top module."""
 
     tensor: str | None = None
@@ -78,7 +78,7 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Writes:
+class WritePins:
     axi_lite: str | None = None  # the prefix of its ports
     enable: str | None = None
     address: str | None = None
@@ -147,8 +147,8 @@ class Dut(_Counts):
     weights: Pins = Pins()
     output: Pins = Pins()
     control: Control | None = None
-    writes: Writes | None = None
-    links: list[Link] | None = None
+    writes: WritePins | None = None
+    links: list[LinkPins] | None = None
     skip: list[str] = field(default_factory=list)
     tie: dict[str, int] = field(default_factory=dict)
     latency: int | Auto | None = None  # of a design without handshakes

@@ -1,6 +1,6 @@
 """Settle what `dut.toml` leaves open, by running a few frames and recording each link.
 
-The trial only chooses among readings. It passes nothing: the bench then checks the choice.
+The trial only chooses among matches. It passes nothing: the bench then checks the choice.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,24 +11,25 @@ import numpy as np
 from popcheck.model.datatypes import Ints
 from popcheck.model.errors import InputError, about
 from popcheck.model.network import Network
+from popcheck.model.nodes import INPUT
 from popcheck.tb.sim.trace import LinkTrace
 from popcheck.tb.stimulus.frames import random_frames
-from popcheck.tb.targets.foreign.adapter import LONGEST_FOUND_LATENCY, Tap
+from popcheck.tb.targets.foreign.adapter import LONGEST_FOUND_LATENCY, InnerLink
 from popcheck.tb.targets.foreign.choices import Choices, Chooser
 from popcheck.tb.targets.foreign.hierarchy import Module
-from popcheck.tb.targets.foreign.readings import LIKELY, Reading, best
+from popcheck.tb.targets.foreign.matches import LIKELY, Match, best
 
 _MOST_TRIALS = 24
 # Given how to read the input and the output, and some frames: the beats on the input, on each tap
 # and on the output. Nothing comes if the design cannot be run.
-Record = Callable[[Reading, Reading, Ints], Sequence[LinkTrace]]
+Record = Callable[[Match, Match, Ints], Sequence[LinkTrace]]
 
 
 @dataclass(frozen=True, eq=False)
 class Settled:
-    source: Reading
-    taps: Sequence[Reading | None]  # None for one that carries no tensor
-    sink: Reading
+    source: Match
+    taps: Sequence[Match | None]  # None for one that carries no tensor
+    sink: Match
     tried: bool = False
     cycles: int = 0  # a frame, as measured
     label: bool = False  # the output was found to be the class
@@ -39,8 +40,14 @@ class Settled:
 
     @property
     def shows_a_layer(self) -> bool:
-        """Whether some link bears out how the input was read."""
-        return self.tried and any(tap and tap.fit >= LIKELY for tap in self.taps)
+        return self.tried and any(
+            tap and tap.fit >= LIKELY and tap.tensor != INPUT for tap in self.taps
+        )
+
+    @property
+    def input_borne_out(self) -> bool:
+        """Whether so much came out right that the input must have been packed rightly."""
+        return self.shows_a_layer or (self.tried and self.sink.fit >= LIKELY)
 
     @property
     def exact(self) -> bool:
@@ -51,7 +58,7 @@ def settle(
     module: Module,
     network: Network,
     outputs: Sequence[str],
-    taps: Sequence[Tap],
+    taps: Sequence[InnerLink],
     data: Ints | None,
     record: Record,
 ) -> Settled:
@@ -62,14 +69,14 @@ def settle(
     for tap in taps:
         with about(f"links: {tap.link.data[0]}"):
             inner.append(chooser.tap(tap))
-    feeds = [(each, chooser.sink(outputs, each)) for each in chooser.source().readings]
-    if not (feeds := [(source, sinks) for source, sinks in feeds if sinks.readings]):
+    feeds = [(each, chooser.sink(outputs, each)) for each in chooser.source().matches]
+    if not (feeds := [(source, sinks) for source, sinks in feeds if sinks.matches]):
         raise InputError("no PE and SIMD fill the ports of all three streams; give each's `lanes`")
     if "weights" in module.dut.streams:  # which are sent in another order for each PE
         feeds = [
-            (source, Choices([r for r in sinks.readings if r.packing.stream.lanes == lanes]))
+            (source, Choices([r for r in sinks.matches if r.packing.stream.lanes == lanes]))
             for source, sinks in feeds
-            for lanes in dict.fromkeys(r.packing.stream.lanes for r in sinks.readings)
+            for lanes in dict.fromkeys(r.packing.stream.lanes for r in sinks.matches)
         ]
     source, sinks = feeds[0]
     first = Settled(source, [_first(each) for each in inner], _first(sinks) or source)
@@ -78,42 +85,42 @@ def settle(
         return first
     found = []
     for source, sinks in feeds[:_MOST_TRIALS]:
-        if not (traces := record(source, sinks.readings[0], frames)):
+        if not (traces := record(source, sinks.matches[0], frames)):
             return first
-        sink = best(sinks.readings, sinks.latencies, traces[-1].data, tensors, port=True)
-        order, readings, latest = list(tensors), list[Reading | None](), 0
+        sink = best(sinks.matches, sinks.latencies, traces[-1].data, tensors, port=True)
+        order, matches, latest = list(tensors), list[Match | None](), 0
         for choices, trace in zip(inner, traces[1:], strict=False):
             # Among equals, the tensor that follows the last one found is the likeliest.
             ranked = sorted(
-                choices.readings, key=lambda r: (order.index(r.tensor) - latest - 1) % len(order)
+                choices.matches, key=lambda r: (order.index(r.tensor) - latest - 1) % len(order)
             )
-            reading = best(ranked, choices.latencies, trace.data, tensors) if ranked else None
-            latest = order.index(reading.tensor) if reading and reading.fit >= LIKELY else latest
-            readings.append(reading)
+            match = best(ranked, choices.latencies, trace.data, tensors) if ranked else None
+            latest = order.index(match.tensor) if match and match.fit >= LIKELY else latest
+            matches.append(match)
         ends = traces[-1].cycle[sink.packing.stream.beats - 1 :: sink.packing.stream.beats]
         cycles = int(np.diff(ends).min()) if len(ends) > 1 else 0
-        found.append(Settled(source, _believed(readings, taps, sink), sink, True, cycles))
-        if found[-1].exact:
+        found.append(Settled(source, _believed(matches, taps, sink), sink, True, cycles))
+        if found[-1].input_borne_out:
             return found[-1]
     return max(found, key=lambda settled: settled.fit)
 
 
-def _first(choices: Choices) -> Reading | None:
+def _first(choices: Choices) -> Match | None:
     latency = choices.latencies[0] if choices.latencies else None
-    return replace(choices.readings[0], latency=latency) if choices.readings else None
+    return replace(choices.matches[0], latency=latency) if choices.matches else None
 
 
 def _believed(
-    readings: Sequence[Reading | None], taps: Sequence[Tap], sink: Reading
-) -> list[Reading | None]:
+    matches: Sequence[Match | None], taps: Sequence[InnerLink], sink: Match
+) -> list[Match | None]:
     """A link that fits no tensor is left out, unless it is where a wrong output goes wrong."""
     kept = [
-        reading if reading and (tap.link.tensor or reading.fit >= LIKELY) else None
-        for reading, tap in zip(readings, taps, strict=True)
+        match if match and (tap.link.tensor or match.fit >= LIKELY) else None
+        for match, tap in zip(matches, taps, strict=True)
     ]
     start = max((at + 1 for at, each in enumerate(kept) if each and each.fit == 1), default=0)
-    if sink.fit < 1 and (wrong := [at for at in range(start, len(kept)) if readings[at]]):
-        kept[wrong[0]] = readings[wrong[0]]
+    if sink.fit < 1 and (wrong := [at for at in range(start, len(kept)) if matches[at]]):
+        kept[wrong[0]] = matches[wrong[0]]
     return kept
 
 

@@ -170,6 +170,7 @@ def test_lockstep_and_burst_see_the_same(sim, faulty, fault):
     assert np.array_equal(burst.scores, lockstep.scores)
 
 
+@pytest.mark.slow
 def test_both_simulators_see_the_same_and_another_seed_does_not(faulty):
     reports = [
         popcheck.verify(NETWORK, X, rtl=faulty(0), sim=sim, seed=seed)

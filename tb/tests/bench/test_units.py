@@ -22,6 +22,7 @@ SLIPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SLIPS)
 def test_a_slip_in_a_unit_is_named(name, tmp_path):
     (network, hardware), (module, old, new) = corner(name, 0), SLIPS[name]

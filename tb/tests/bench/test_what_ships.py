@@ -133,6 +133,7 @@ def test_the_directed_runs_drive_what_the_top_level_holds(built, way):
     assert (failure.check, failure.run) == ("output_data", "directed layer1")
 
 
+@pytest.mark.slow
 def test_a_header_outside_the_folder_is_part_of_the_build(built, tmp_path):
     (header := tmp_path / "far away.inc").write_text(REACHED)
     (folder := built()).edit(THRESHOLD, REACHED, f'`include "{header}"\n')
@@ -141,6 +142,7 @@ def test_a_header_outside_the_folder_is_part_of_the_build(built, tmp_path):
     assert folder.failure() == ("link_data", "layer0")
 
 
+@pytest.mark.slow
 def test_a_trees_pass_is_remembered_for_one_seed_and_one_bench(built, monkeypatch):
     folder, runs, perform_all = built(), [], trees.perform_all
     folder.verify()
@@ -231,6 +233,7 @@ def test_our_own_streamed_weights_change(built):
     assert folder.verify().first_failure.run == "changing weights layer1"
 
 
+@pytest.mark.slow
 def test_the_outputs_padding_is_what_the_golden_vectors_hold(built):
     x = BIPOLAR.random(RNG, (2, 32))
     folder = built(NETWORK, x, folding=FOLDING | {"MVAU_1": {"PE": 3, "SIMD": 8}})

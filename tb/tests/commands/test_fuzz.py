@@ -29,10 +29,8 @@ from popcheck.scripts.regression import matrix
 from popcheck.tb.sim.harness import harness_files
 from popcheck.tb.targets.envs import top_env
 from popcheck.tb.targets.folder_files import Damaged, streamed_weights
-from popcheck.tb.targets.foreign.binding import adapt
+from popcheck.tb.targets.foreign import design as foreign
 from popcheck.tb.targets.foreign.elaboration import elaborate
-from popcheck.tb.targets.foreign.matrix import matrix_layer
-from popcheck.tb.targets.foreign.presets import check_wiring, with_preset
 from popcheck.tb.targets.foreign.settings import Dut, read_dut
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
@@ -131,17 +129,17 @@ def design(simulator):
 
 DUT = tomllib.loads((EXAMPLES / "own_rtl/dut.toml").read_text())
 DUT |= {"input": {"lanes": 8, "pitch": 1, "type": "BIPOLAR"}, "reset": {"cycles": 2}, "timeout": 9}
+DUT |= {"output": {"stalls": False, "leads": True}, "skip": ["tlast"], "links": []}
 
 
 @example(settings=DUT)
 @given(settings=spoilt(DUT))
-def test_a_dut_file(design, settings):
-    with refused_only_if(settings is not DUT):
-        dut = with_preset(parse(Dut, settings), design.ports)
-        check_wiring(dut, design.ports)
-        if dut.matrix:
-            layer = matrix_layer(dut.matrix, EXAMPLES / "own_rtl", False, 0)
-            assert adapt(dut, design, Network((layer,))).sources.files
+def test_a_dut_file(design, simulator, tmp_path_factory, settings):
+    with pytest.MonkeyPatch.context() as patch, refused_only_if(settings is not DUT):
+        patch.setattr(foreign, "elaborate", lambda *_: design)
+        work = tmp_path_factory.mktemp("memories")
+        read = foreign.ForeignDesign(parse(Dut, settings), EXAMPLES / "own_rtl", simulator, work)
+        assert read.bind(read.function(None, 0, None).network, None).bench.sources.files
 
 
 MATRIX = tomllib.loads(matrix.DEFAULT.read_text())

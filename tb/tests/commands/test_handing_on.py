@@ -96,6 +96,7 @@ def test_wrong_rtl_fails_and_leaves_nothing(sim, fault, capsys):
     assert report()["passed"] is False and report()["first_failure"] and not handed_on()
 
 
+@pytest.mark.slow
 def test_a_wrong_netlist_gets_no_bitstream(sim, monkeypatch):
     after_yosys(monkeypatch, break_netlist)
     result = popcheck.synth(NETWORK, target="ice40", out="o", sim=sim)

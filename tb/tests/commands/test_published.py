@@ -72,7 +72,7 @@ def test_raw_pixels_into_a_model_that_wants_0_to_1_are_warned_of(shared):
 
 
 @slow
-@pytest.mark.parametrize("name", ["cnvW1A1", "cnvW2A2"])
+@pytest.mark.parametrize("name", ["cnvW1A1", pytest.param("cnvW2A2", marks=pytest.mark.nightly)])
 def test_cnv_at_finns_rate_gives_the_boards_scores(shared, name):
     expected = np.load(shared / f"expected/{name}.npz")
     images = np.load(shared / "datasets/cifar10_test_1000.npz")["x"][:8]
@@ -107,7 +107,14 @@ def test_a_public_network_equals_its_expected_file_but_for_proven_ties(shared, n
 
 
 @slow
-@pytest.mark.parametrize("name", ["mlperf_autoencoder", "mlperf_kws_w3a3", "mnist_16bit"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mlperf_kws_w3a3",
+        "mnist_16bit",
+        pytest.param("mlperf_autoencoder", marks=pytest.mark.nightly),
+    ],
+)
 def test_a_public_network_passes_on_its_pins(shared, name):
     path, x, expected = public(shared, name, 8)
     report = popcheck.verify(path, x)

@@ -77,6 +77,7 @@ def test_the_mvtu_stays_small(tmp_path):
     assert result.luts <= 1295
 
 
+@pytest.mark.slow
 def test_a_netlist_with_hollow_block_ram_is_named_as_skipped_or_else_refused(sim, tmp_path):
     options = {"target": "xc7", "out": tmp_path, "sim": sim, "limit": 8}
     result = popcheck.synth(in_block_ram(9, 4), **options)

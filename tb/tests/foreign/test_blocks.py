@@ -85,6 +85,7 @@ def test_a_recipe_describes_a_block_and_a_wrong_one_fails(folder, describe, sim,
     assert not popcheck.verify_dut(describe(settings, **{name: change}), sim=sim, limit=16)
 
 
+@pytest.mark.slow
 def test_an_output_may_lead_if_that_is_said_and_is_still_compared(block):
     window = {"height": 1, "width": 2, "channels": 1, "type": "UINT8", "padding": [0, 1, 0, 0]}
     given = {"window": window, "defines": {"TOP": 7, "FILL": 0}}

@@ -190,6 +190,7 @@ def test_other_verilog_is_refused(logicnet, file, old, new, cause):
         popcheck.load_model(logicnet[1])
 
 
+@pytest.mark.slow
 def test_an_entry_that_no_input_of_the_whole_reaches_is_found_in_its_layer(logicnet, describe, sim):
     network, folder = logicnet
     path = describe(

@@ -43,7 +43,7 @@ def style(folder, describe, sim):
         pytest.param(
             "spread", "4 x UINT8 and the output as 2 x INT16, at a latency of 3", marks=slow
         ),
-        ("kept", "2 x UINT8 and the output as 1 x INT16"),
+        pytest.param("kept", "2 x UINT8 and the output as 1 x INT16", marks=slow),
         ("written", "4 x UINT4 and the output as 2 x INT8"),
     ],
 )
@@ -67,7 +67,7 @@ def test_a_draft_runs_as_it_stands_on_every_seed(style, seeds, top, found):
         ("hls", "LATE_BEAT", "surplus_beat"),
         pytest.param("spread", "MISALIGNED", "output_data", marks=slow),
         pytest.param("spread", "WIDE_CUT", "output_data", marks=slow),
-        ("kept", "NO_TKEEP", "tkeep"),
+        pytest.param("kept", "NO_TKEEP", "tkeep", marks=slow),
     ],
 )
 def test_a_fault_fails_the_right_check(style, top, fault, check):
@@ -97,6 +97,7 @@ def with_writes(values, more=""):
     return {"# values =": f"values = {values}\n{more}\n#", "[input]": "[input]\nsize = 4"}
 
 
+@slow
 def test_axi_lite_is_written_after_every_reset(style):
     def run(fault=None, more=""):
         return style(
@@ -116,6 +117,7 @@ def test_a_write_that_gets_no_response_fails(style):
     assert (failure.check, failure.actual) == ("register_write", "no response to the write at 0x4")
 
 
+@slow
 def test_plain_writes_and_a_function_in_a_file(style, folder):
     (folder / "f.py").write_text(f"def g(x):\n    return x @ {WEIGHTS.T.tolist()} + [5, -6]\n")
     given = {"model": f"{folder / 'f.py'}:g", "input_type": "UINT4"}
@@ -164,9 +166,8 @@ def test_an_assertion_may_be_skipped_and_one_in_reset_is_only_named(style):
     assert said.startswith("PASSED") and "an assertion failed in reset" in said
 
 
-@pytest.mark.parametrize(
-    "top", ["hls", *(pytest.param(t, marks=slow) for t in ("start_done", "kept", "written"))]
-)
+@slow
+@pytest.mark.parametrize("top", ["hls", "start_done", "kept", "written"])
 def test_the_components_drive_each_style_in_a_users_bench(folder, describe, sim, top):
     settings = {"top": top, "sources": "styles.v", "memories": "fault.hex"}
     cases = folder / "cases.py"

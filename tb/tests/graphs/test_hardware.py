@@ -29,7 +29,7 @@ def saved(examples, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cycles"),
     [
-        ("residual", 200),
+        pytest.param("residual", 200, marks=slow),
         ("nested", 1),
         ("three_way", 180),
         *(pytest.param("residual", cycles, marks=slow) for cycles in (36, 2000)),
@@ -45,6 +45,7 @@ def test_the_pins_equal_qonnx_under_heavy_stalls_at_the_predicted_rate(saved, si
     assert report.cycles_per_frame == report.predicted_cycles_per_frame <= cycles
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cycles", "check"), [("residual", 200, "hang"), ("nested", 1, "cycles_per_frame")]
 )

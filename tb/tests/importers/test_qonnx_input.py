@@ -79,11 +79,15 @@ def test_an_input_is_never_rounded_or_cut(x, input_type, message):
         import_graph(dense().model(), x, input_type).network.encode(x)
 
 
-def test_a_stated_type_is_refused_where_a_quantizer_fixes_it():
-    graph = Chain([[1]]).then("BipolarQuant", 1).then("MatMul", [[1]]).model()
+def test_a_stated_type_puts_the_input_quantizer_into_the_hardware():
+    graph = Chain([[1]]).then("BipolarQuant", 1).then("MatMul", [[3]]).model()
+    x = np.arange(-128, 128)[:, None]
 
-    with pytest.raises(InputError, match="leave out --input-type"):
-        import_graph(graph, None, "INT8")
+    model = import_graph(graph, None, "INT8")
+
+    assert str(model.network.in_type) == "INT8" and len(model.network.layers) == 2
+    np.testing.assert_array_equal(model.network.predict(x)[0], np.where(x < 0, -3, 3))
+    assert not model.sources[0].compare(model.network, x).mismatches
 
 
 def quant(chain, scale=1, zero=0, bits=4):

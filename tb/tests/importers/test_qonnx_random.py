@@ -72,7 +72,7 @@ def test_any_seed_agrees(seed):
     check(seed)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_hundreds_of_seeds_agree():
     for seed in range(40, 300):
         check(seed)

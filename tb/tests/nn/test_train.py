@@ -303,7 +303,7 @@ def test_every_example_builds(path):
     assert build_module(config.layers, x, 10)(torch.tensor(x)).shape == (8, 10)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_quick_mnist_example_reaches_its_accuracy(shared, tmp_path):
     result = train(EXAMPLES / "mnist_quick.toml", shared / "datasets/mnist", out=tmp_path)
     assert result.accuracy >= 0.96

@@ -30,6 +30,7 @@ def write_model(folder):
     np.save(folder / "x.npy", x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
 )

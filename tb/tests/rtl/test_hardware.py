@@ -60,6 +60,7 @@ def test_a_bare_mvtu_takes_a_vector_every_sf_x_nf_cycles(sim, rows, columns, pe,
     assert {"popcount", "accumulator", "tlast"} <= set(report.checks)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_shapes_and_foldings(pins):
     """One chain, since each layer is also driven on its own: primes, serial to fully parallel."""
     rng, sizes = np.random.default_rng(0), [67, 11, 2, 1, 19, 8, 8, 23, 5, 3]
@@ -124,6 +125,7 @@ def test_a_random_network(pins, seed):
     pins(*random_network(seed), seed=seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_random_qonnx_graph(sim, seed):
     graph, x = random_graph(seed)
@@ -132,6 +134,7 @@ def test_a_random_qonnx_graph(sim, seed):
     assert "source_mismatch" in report.checks
 
 
+@pytest.mark.slow
 def test_narrow_operands_of_either_sign(pins):
     rng, dtype, layers = np.random.default_rng(3), INT2, []
     for weights, out in (

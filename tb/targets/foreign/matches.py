@@ -15,7 +15,7 @@ _MOST_VALUES = 2**16
 
 
 @dataclass(frozen=True)
-class Reading:
+class Match:
     tensor: str
     packing: Packing
     latency: int | None = None  # from the input, where there is no valid
@@ -23,24 +23,24 @@ class Reading:
 
 
 def best(
-    readings: Sequence[Reading],
+    matches: Sequence[Match],
     latencies: Sequence[int],
     words: Beats,
     tensors: Mapping[str, Ints],
     port: bool = False,
-) -> Reading:
+) -> Match:
     """The first of those that fit best. Where there are `latencies`, a word is a cycle."""
     scored = []
-    for reading in readings:
-        wanted, stream = tensors[reading.tensor], reading.packing.stream
+    for match in matches:
+        wanted, stream = tensors[match.tensor], match.packing.stream
         if latencies:
-            got = reading.packing.values(words)
+            got = match.packing.values(words)
             wanted = wanted[: max(len(got) - max(latencies), 1)][
                 : max(_MOST_VALUES // stream.size, 32)
             ]
             fits = [(at, _fit(got[at : at + len(wanted)].ravel(), wanted)) for at in latencies]
-            plain = not port or _padded_plainly(reading, words[max(latencies) :])
-            scored += [replace(reading, latency=at, fit=fit * plain) for at, fit in fits]
+            plain = not port or _padded_plainly(match, words[max(latencies) :])
+            scored += [replace(match, latency=at, fit=fit * plain) for at, fit in fits]
             continue
         # A frame may lead, and a design that hangs gives too few.
         miss = abs(np.log2((len(words) + 0.5) / (len(wanted) * stream.beats + 0.5)))
@@ -48,11 +48,11 @@ def best(
         some = words[: min(_MOST_VALUES // stream.lanes + stream.vector_beats, len(words))]
         if not whole and any(each.fit >= 0 for each in scored):
             continue
-        got = reading.packing.values(some[: len(some) - len(some) % stream.vector_beats])
+        got = match.packing.values(some[: len(some) - len(some) % stream.vector_beats])
         got = got.reshape(-1, stream.vector_beats * stream.lanes)[:, : stream.length].ravel()
-        fit = _fit(got, wanted) if not port or _padded_plainly(reading, some) else 0
-        scored.append(replace(reading, fit=fit if whole else fit / 2 - 1 - miss / 8))
-    return max(scored, key=lambda reading: reading.fit)
+        fit = _fit(got, wanted) if not port or _padded_plainly(match, some) else 0
+        scored.append(replace(match, fit=fit if whole else fit / 2 - 1 - miss / 8))
+    return max(scored, key=lambda match: match.fit)
 
 
 def _fit(got: Ints, wanted: Ints) -> float:
@@ -67,9 +67,9 @@ def _fit(got: Ints, wanted: Ints) -> float:
     return float(fit) if fit > _CHANCE else 0
 
 
-def _padded_plainly(reading: Reading, words: Beats) -> bool:
+def _padded_plainly(match: Match, words: Beats) -> bool:
     """Whether all above the lanes is zeros or ones. If not, a fault could hide as padding."""
-    packing = reading.packing
+    packing = match.packing
     if packing.pitch != packing.lane.bits or packing.span == packing.bits:
         return True
     spare = from_ints([2**packing.bits - 1 - packing.used], words.shape[1])
