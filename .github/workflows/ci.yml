@@ -38,4 +38,6 @@ jobs:
             curl --fail --location "$URL" | tar -xz -C "$RUNNER_TEMP/data"
             echo "POPCHECK_DATA=$RUNNER_TEMP/data" >> "$GITHUB_ENV"
           fi
-      - run: bash .ci/run ${{ github.event_name == 'schedule' && '--nightly --seeds 100' || '' }}
+      - run: bash .ci/run $NIGHTLY
+        env:
+          NIGHTLY: ${{ github.event_name == 'schedule' && '--nightly --seeds 100' || '' }}

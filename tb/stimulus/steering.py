@@ -79,7 +79,8 @@ def _bred(env: Env, kept: list[Ints], rng: np.random.Generator) -> Iterator[Ints
     """Each is a kept frame with some values changed: at random, or to those of another."""
     (size, dtype), *_ = env.operands
     count = int(np.clip(2**19 // sum(node.size for node in env.nodes), 4, _BATCH))
-    while len(parents := np.concatenate(kept[-64:] if len(kept[-1]) else kept)):
+    while batches := [each for each in kept if len(each)]:
+        parents = np.concatenate(batches[-64:])
         # The latest finds are the rarest, so they are the likeliest to lie near others.
         late = -1 - (len(parents) * rng.random(count) ** 2).astype(np.int64)
         others = parents[rng.integers(len(parents), size=count)]

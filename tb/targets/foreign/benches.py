@@ -23,12 +23,11 @@ from popcheck.tb.targets.bench import Bench, with_harness
 from popcheck.tb.targets.foreign.adapter import InnerLink, adapter_text, data_bits
 from popcheck.tb.targets.foreign.binding import bound_env, probe
 from popcheck.tb.targets.foreign.elaboration import VERILATOR_FLAGS, Elaborated
-from popcheck.tb.targets.foreign.hierarchy import Hierarchy, Module, inside
+from popcheck.tb.targets.foreign.hierarchy import Hierarchy, Module, check_drivable, inside
 from popcheck.tb.targets.foreign.matches import LIKELY, Match
 from popcheck.tb.targets.foreign.project import Memories
 from popcheck.tb.targets.foreign.settings import Lanes, LinkPins
 from popcheck.tb.targets.foreign.trial import Settled, settle
-from popcheck.tb.targets.foreign.wiring import check_wiring
 from popcheck.tb.targets.foreign.writes import writes_of
 
 _ADAPTER = "popcheck_adapter"
@@ -50,7 +49,7 @@ class Benches:
     def __init__(
         self, top: Module, hierarchy: Hierarchy | None, folder: Path, memories: Memories
     ) -> None:
-        self._top, self._folder, self._memories = top, folder, memories
+        self._top, self._folder, self.memories = top, folder, memories
         self._taps: list[InnerLink] = []
         self._shown: list[InnerLink] = []  # those that `dut.toml` has
         self._instances: list[_Instance] = []
@@ -70,12 +69,7 @@ class Benches:
         if link.instance and module:
             module = self._like_the_top(module)
             with about(f"{link.instance} cannot be driven, so leave out `instance`"):
-                check_wiring(module.dut, module.ports)
-            if module.dut.tie or "weights" in module.dut.streams:
-                spare = ", ".join([*module.dut.tie, *module.dut.weights.data])
-                raise InputError(
-                    f"{link.instance} has other inputs ({spare}); leave out `instance`"
-                )
+                check_drivable(module)
             ends = [
                 self._tap(inside(link.instance, module, s), hierarchy) for s in ("input", "output")
             ]
@@ -208,14 +202,12 @@ class Benches:
             adapter_text(f"{_ADAPTER}{n}", each.module) for n, each in enumerate(self._instances, 1)
         ]
         files: dict[str, str | bytes] = {
-            "design.sv": self._memories.relocated(without_endings(text.text)),
-            f"{_ADAPTER}.sv": self._memories.relocated("".join(adapters).encode()),
+            "design.sv": self.memories.relocated(without_endings(text.text)),
+            f"{_ADAPTER}.sv": self.memories.relocated("".join(adapters).encode()),
         }
         envs = [*envs, *map(self._idle, range(len(envs), len(self._instances) + 1))]
         sources = Sources(HARNESS, files, flags=VERILATOR_FLAGS, optimise=False)
-        return Bench(
-            envs, sources, self._memories.home, rate_known=self._top.dut.cycles is not None
-        )
+        return Bench(envs, sources, self.memories.home, rate_known=self._top.dut.cycles is not None)
 
 
 def _raw(wire: str, bits: int, port: str = "") -> LinkProbe:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from popcheck.rtl.generate.syntax import Expression
 from popcheck.tb.targets.foreign.elaboration import Port, indices, literal
 from popcheck.tb.targets.foreign.guess import guessed
 from popcheck.tb.targets.foreign.settings import Dut, LinkPins
+from popcheck.tb.targets.foreign.wiring import check_wiring
 from popcheck.tb.targets.hazards import found_in, members_of
 from popcheck.tb.targets.shipped import Shipped
 
@@ -83,10 +85,21 @@ class Hierarchy:
     def _link(self, symbol: Any, module: Module) -> LinkPins:
         path = symbol.hierarchicalPath.removeprefix(f"{self._top.hierarchicalPath}.")
         link = inside(path, module, "output")
-        drivable = not module.dut.tie and not _MOVES_ONLY.search(symbol.definition.name)
-        return replace(
-            link, instance=path if drivable and "weights" not in module.dut.streams else None
-        )
+        with suppress(InputError):
+            check_drivable(module)
+            return (
+                link if _MOVES_ONLY.search(symbol.definition.name) else replace(link, instance=path)
+            )
+        return link
+
+
+def check_drivable(module: Module) -> None:
+    """The bench knows only what goes into an instance's data, its clock and its reset."""
+    dut = module.dut
+    if dut.tie or dut.writes or "weights" in dut.streams:
+        spare = ", ".join([*dut.tie, *dut.weights.data]) or "for writes"
+        raise InputError(f"it has other inputs ({spare})")
+    check_wiring(dut, module.ports)
 
 
 def inside(path: str, module: Module, stream: str) -> LinkPins:

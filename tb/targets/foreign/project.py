@@ -171,7 +171,7 @@ class Memories:
         depth = max((name.parts.count("..") for name in names), default=0)
         self.home, self._files = to.joinpath("run", *["run"] * depth), [folder / n for n in names]
         self.home.mkdir(parents=True, exist_ok=True)
-        self._moved: dict[Path, str] = {}
+        self.moved: dict[Path, str] = {}  # the folders that dead paths were taken to
         counts = Counter(name.name for name in names)
         for name in names:
             places = [] if name.is_absolute() else [name]
@@ -204,7 +204,7 @@ class Memories:
         files = _nearest(PurePosixPath(folder), whole or alike, least=0 if whole else 1)
         if len(homes := {file.resolve().parent for file in files}) != 1:
             return None
-        place = self._moved.setdefault(homes.pop(), f"moved{len(self._moved)}")
+        place = self.moved.setdefault(homes.pop(), f"moved{len(self.moved)}")
         for file in files:
             self._copy(file, Path(place, file.name))
         return f"{place}/{name}"

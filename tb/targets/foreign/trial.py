@@ -120,7 +120,9 @@ def _believed(
     ]
     start = max((at + 1 for at, each in enumerate(kept) if each and each.fit == 1), default=0)
     if sink.fit < 1 and (wrong := [at for at in range(start, len(kept)) if matches[at]]):
-        kept[wrong[0]] = matches[wrong[0]]
+        # One that has as many beats as some tensor is the likelier to carry it.
+        first = next((at for at in wrong if (matches[at] or sink).fit >= 0), wrong[0])
+        kept[first] = matches[first]
     return kept
 
 

@@ -54,6 +54,8 @@ def found_by_trial(dut: Dut, settled: Settled) -> Iterator[str]:
 
 def out_of_sight(benches: Benches, network: Network, env: Env, reached: Coverage) -> Iterator[str]:
     shown = {link.tensor for link in env.links}
+    if moved := [folder.name for folder in benches.memories.moved]:
+        yield f"paths that lead nowhere were taken to the memories in {_some(moved)}"
     if benches.unused:
         yield f"no tensor fits {_some(benches.unused)}"
     if env.links[2:] and (hidden := [name for name in network.named if name not in shown]):

@@ -62,7 +62,7 @@ def test_the_draft_has_the_links_in_order_and_the_design_passes(layers):
     assert verdict(report).endswith(
         "4 x BIPOLAR and the output as 2 x BIPOLAR, with 6 of its 8 bits not compared"
     )
-    assert "link_data" in report.checks
+    assert "link_data" in report.checks and "taken to the memories in third, " in verdict(report)
     assert report.coverage["on a threshold"] == {"hit": 12, "reachable": 12}
 
 
