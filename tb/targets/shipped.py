@@ -109,16 +109,17 @@ class Shipped:
         pieces, place = [], ("", 0)
         for part in (each for each in parts if not any(each is gone for gone in without)):
             first = part.getFirstToken() if isinstance(part, syntax.SyntaxNode) else part
-            file, line = self._place(first.location)
-            start, text = (file, line - self._print(first).count("\n")), self._print(part)
-            pieces += (
-                [text] if start == place else [f'\n`line {max(start[1], 1)} "{file}" 0\n', text]
-            )
-            place = file, start[1] + text.count("\n")
+            (file, line), lead = self._place(first.location), self._print(first)
+            text = self._print(part)
             if name and part is member.header:
-                before = self._print(first)
-                renamed = text.removeprefix(before).replace(part.name.rawText, name, 1)
-                pieces[-1] = before + renamed
+                text = lead + text.removeprefix(lead).replace(part.name.rawText, name, 1)
+            # What leads up to the first token may come from other lines, or from another file.
+            if (file, line - lead.count("\n")) != place:
+                lead = lead.removesuffix(first.rawText)
+                pieces.append(f'{lead}\n`line {line} "{file}" 0\n')
+                text, lead = text.removeprefix(lead), ""
+            pieces.append(text)
+            place = file, line - lead.count("\n") + text.count("\n")
         return "".join([*pieces, "\n"])
 
     def tokens(self, module: str) -> list[str]:

@@ -12,8 +12,10 @@ from popcheck.model.datatypes import BINARY, BIPOLAR
 from popcheck.model.layers.lut import Lut
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.synthetic import random_matvec
+from popcheck.rtl.generate.folder import HANDWRITTEN
 from popcheck.scripts.reports.text import text, verdict
 from popcheck.tb.targets import trees
+from popcheck.tb.targets.shipped import as_installed
 
 RNG = np.random.default_rng(0)
 NETWORK = Network((random_matvec(RNG, 16, 32), random_matvec(RNG, 4, 16)))
@@ -375,3 +377,15 @@ def test_weights_that_pause_within_a_frame_are_no_hang(sim):
         network, folding={"MVAU_0": {"mem_mode": "external"}}, sim=sim, limit=2
     )
     assert report.passed, report.first_failure
+
+
+def test_line_marks_lead_each_process_back_to_its_own_line():
+    marked = re.split(r'^`line (\d+) "(.*)" 0\n', as_installed().text(), flags=re.M)[1:]
+    found = [
+        ((HANDWRITTEN / file).read_text().splitlines()[int(start) - 1 + at], line)
+        for start, file, text in zip(marked[::3], marked[1::3], marked[2::3], strict=True)
+        for at, line in enumerate(text.splitlines())
+        if "always_" in line
+    ]
+
+    assert len(found) > 30 and all(source.strip() == line.strip() for source, line in found)
