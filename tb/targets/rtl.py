@@ -29,9 +29,9 @@ _FLAGS = ("-Wno-WIDTHEXPAND", "-Wno-WIDTHTRUNC")
 _WIRING = "[NEURONS*ADDR_W*16-1:0] WIRES = WIRING;"
 _WIRING_FOR_ICARUS = f"localparam logic {_WIRING}", f"wire {_WIRING}"
 _COVERAGE_FLAGS = ("--coverage-line", "--coverage-toggle")
+# Each of these must end its file: Verilator leaves coverage off past a line mark.
 _ONLY_THE_DESIGN = "`verilator_config\n" + "".join(
-    f'coverage_off -file "*{name}*"\n'
-    for name in ("popcheck_tb_", HARNESS, "popcheck_top", trees.STAND_IN)
+    f'coverage_off -file "*{name}*"\n' for name in ("popcheck_tb_", HARNESS, "popcheck_top")
 )
 
 
