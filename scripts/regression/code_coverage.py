@@ -18,12 +18,23 @@ def read_counts(paths: Iterable[Path]) -> dict[str, int]:
     counts: dict[str, int] = {}
     ours = {path.name for path in _SHIPPED}
     for path in paths:
+        columns: dict[tuple[str, str, str], list[tuple[int, int]]] = {}
         for record, hits in re.findall(r"^C '(.*)' (\d+)$", path.read_text(), re.MULTILINE):
             point = dict(re.findall("\x01([^\x02]*)\x02([^\x01]*)", record))
             file, kind = Path(point["f"]).name, point["page"].partition("/")[0].removeprefix("v_")
             if file in ours and kind in KINDS:
-                key = f"{file} {point['l']} {kind} {point['o']}@{point['n']}"
-                counts[key] = counts.get(key, 0) + int(hits)
+                scope = (
+                    f"{file} {point['l']} {kind} {point['o']}",
+                    point["page"],
+                    point.get("h", ""),
+                )
+                columns.setdefault(scope, []).append((int(point["n"]), int(hits)))
+        # A point's column shifts with the widths of casts, so its rank in the line stands for it.
+        for (place, _, _), points in columns.items():
+            order = sorted({column for column, _ in points})
+            for column, hits in points:
+                key = f"{place}@{order.index(column)}"
+                counts[key] = counts.get(key, 0) + hits
     return counts
 
 
