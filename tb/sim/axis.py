@@ -12,7 +12,7 @@ hold the design to the stream rules, in `recv` and when the test ends.
 
 import random
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import repeat
 from typing import Any
 
@@ -52,6 +52,15 @@ async def _tick_forever(clock: Any, tick: Callable[[], None]) -> None:
                 each()
     finally:
         del _ticks[clock]
+
+
+async def wait_for_beats(monitor: Sized, clock: Any, beats: int, timeout: int) -> int:
+    """Until it holds that many, or has had none for `timeout` cycles. Gives how many it holds."""
+    quiet, have = 0, len(monitor)
+    while have < beats and quiet < timeout:
+        await RisingEdge(clock)
+        quiet, have = (quiet + 1 if len(monitor) == have else 0), len(monitor)
+    return have
 
 
 class _Port:
@@ -219,10 +228,7 @@ class AxisMonitor(_Port, BusMonitor):  # type: ignore[misc]  # cocotb-bus has no
 
     async def recv(self, beats: int, timeout: int = 10_000) -> list[int]:
         """The next `beats` beats. Fails after `timeout` cycles in a row without one."""
-        quiet, have = 0, len(self)
-        while have < beats and quiet < timeout:
-            await RisingEdge(self.clock)
-            quiet, have = (quiet + 1 if len(self) == have else 0), len(self)
+        have = await wait_for_beats(self, self.clock, beats, timeout)
         self.check()
         if have < beats:
             raise AssertionError(f"{self.name}: missing_beat: got {have} of {beats} beats")

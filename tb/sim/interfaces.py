@@ -16,6 +16,8 @@ from typing import Any
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from popcheck.tb.sim.axis import wait_for_beats
+
 
 def _listed(pins: Any) -> list[Any]:
     return list(pins) if isinstance(pins, list | tuple) else [pins]
@@ -75,10 +77,7 @@ class ValidMonitor:
 
     async def recv(self, beats: int, timeout: int = 10_000) -> list[int]:
         """The next `beats` beats. Fails after `timeout` cycles in a row without one."""
-        quiet, have = 0, len(self)
-        while have < beats and quiet < timeout:
-            await RisingEdge(self._clock)
-            quiet, have = (quiet + 1 if len(self) == have else 0), len(self)
+        have = await wait_for_beats(self, self._clock, beats, timeout)
         if have < beats:
             raise AssertionError(f"missing_beat: got {have} of {beats} beats")
         return [

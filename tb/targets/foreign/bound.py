@@ -71,19 +71,16 @@ class BoundDesign:
             race = self._race(rerun, other)
             return race or hints.stalls(dut, result, rerun, self.bench, self.simulator)
 
-        def run(text: Elaborated) -> Result:
-            bench, why = (
-                replace(self._bench(text), runs=runs),
-                explain if text is self.text else None,
-            )
+        def run(bench: Bench, why: Callable[[Result, Rerun], str | None] | None = None) -> Result:
+            bench = replace(bench, runs=runs)
             result = verify_bench(bench, frames, self.simulator, settings, progress, why)
             if result.failure and result.failure.check == "compile":
                 raise InputError(f"the design does not compile: {result.failure.actual}")
             result.checks = verdict.checks_made(result, dut, env)
             return self._with_initial_assertions(hints.as_surplus(result, env))
 
-        if not (result := run(self.text)).failure:
-            others = as_synthesis_reads(dut, self.folder, self.simulator)
+        if not (result := run(self.bench, explain)).failure:
+            others = map(self._bench, as_synthesis_reads(dut, self.folder, self.simulator))
             result = self._with_hazards(_with_others(result, map(run, others)))
         result.coverage |= totals(reached)
         result.warnings += verdict.unchecked(self.top, self.settled)

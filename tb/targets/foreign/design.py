@@ -21,8 +21,8 @@ from popcheck.tb.targets.foreign.function import Function, function_layer, is_fu
 from popcheck.tb.targets.foreign.hierarchy import Hierarchy, Module
 from popcheck.tb.targets.foreign.presets import PRESETS, with_preset
 from popcheck.tb.targets.foreign.project import Memories, with_lists_read
-from popcheck.tb.targets.foreign.recipes import RECIPES, recipe_layer, with_recipe_lanes
-from popcheck.tb.targets.foreign.settings import Dut
+from popcheck.tb.targets.foreign.recipes import recipe_layer, with_recipe_lanes
+from popcheck.tb.targets.foreign.settings import RECIPES, Dut
 from popcheck.tb.targets.foreign.wiring import check_wiring
 
 
@@ -46,7 +46,7 @@ class ForeignDesign:
 
     def function(self, model: object, seed: int, input_type: str | None) -> object:
         """What the design should compute, as `load_model` takes it."""
-        dut, recipes = self.dut, [name for name in RECIPES if getattr(self.dut, name)]
+        dut, recipes = self.dut, self.dut.recipes
         if model is None and dut.model:
             model = self._folder / dut.model
         if len(recipes) + (model is not None) != 1:
@@ -88,5 +88,5 @@ class ForeignDesign:
 
     def _may_label(self, network: Network) -> bool:
         """Whether the design could end in an argmax that `dut.toml` does not mention."""
-        block = "weights" in self.dut.streams or any(getattr(self.dut, name) for name in RECIPES)
+        block = "weights" in self.dut.streams or bool(self.dut.recipes)
         return network.out_size > 1 and not block and not isinstance(network.layers[0], Function)

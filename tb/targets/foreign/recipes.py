@@ -18,12 +18,10 @@ from popcheck.model.layers.window import Window
 from popcheck.model.synthetic import random_matvec
 from popcheck.tb.targets.foreign.settings import Bits, Dut, Matrix, Steps, Windows
 
-RECIPES = ("matrix", "threshold", "window", "fifo", "width_converter")
-
 
 def recipe_layer(dut: Dut, folder: Path, seed: int) -> Layer:
     """For a `dut` that has one recipe, and has been through `with_recipe_lanes`."""
-    with about(next(name for name in RECIPES if getattr(dut, name))):
+    with about(dut.recipes[0]):
         if dut.matrix:
             return matrix_layer(dut.matrix, folder, "weights" in dut.streams, seed)
         if dut.threshold:

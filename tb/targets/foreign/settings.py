@@ -12,6 +12,7 @@ from popcheck.model.io.settings import between, parse
 Value = bool | int | float | str
 Auto = Literal["auto"]
 STREAMS = ("input", "weights", "output")
+RECIPES = ("matrix", "threshold", "window", "fifo", "width_converter")
 SKIPPABLE = (
     *("quiet_in_reset", "valid_held", "data_held", "unknown_value", "valid_waits_on_ready"),
     *("tlast", "tkeep", "surplus_beat", "memory_image", "assertion", "coverage"),
@@ -167,6 +168,11 @@ class Dut(_Counts):
         """Those that the design has."""
         found = {name: getattr(self, name) for name in STREAMS}
         return {name: pins for name, pins in found.items() if name != "weights" or pins != Pins()}
+
+    @property
+    def recipes(self) -> list[str]:
+        """The names of those that are given."""
+        return [name for name in RECIPES if getattr(self, name)]
 
     @property
     def is_hls(self) -> bool:
