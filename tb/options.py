@@ -32,3 +32,16 @@ class Settings:
             raise InputError(f"--mode {self.mode}: give burst or lockstep")
         if self.workers is not None and self.workers < 1:
             raise InputError(f"--workers {self.workers}: give 1 or more")
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a proof may spend."""
+
+    timeout: float = option(600, "for each unit's proofs, and again to refute them", "SECONDS")
+    memory: float = option(6, "for each process", "GB")
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 < value < 10**9:
+                raise InputError(f"--{name} {value}: give a number above 0")

@@ -52,6 +52,13 @@ def verify(**options: Any) -> bool:
     return _show(popcheck.verify(progress=True, **options), options["out"])
 
 
+@_fails_on_mismatch
+def prove(**options: Any) -> bool:
+    print(report := popcheck.prove(progress=True, **options))
+    print(f"Report: {options['out']}/report.json")
+    return report.passed
+
+
 def draft(**options: Any) -> bool:
     path = popcheck.draft_dut(**options)
     print(f"Next: popcheck verify MODEL --dut {shlex.quote(str(path))}")

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from popcheck.model.io.options import Reading, Waivers
 from popcheck.rtl.generate.options import Hardware
 from popcheck.scripts.api.options import declared
-from popcheck.tb.options import Settings
+from popcheck.tb.options import Effort, Settings
 
 Argument = tuple[str, dict[str, Any]]
 
@@ -66,6 +66,19 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
             *_shared(Hardware),
             *_shared(Waivers),
             *_BENCH,
+        ],
+    ),
+    "prove": (
+        "show that model = RTL for every input",
+        [
+            _MODEL,
+            _DATA,
+            _RTL,
+            *_shared(Reading),
+            *_shared(Hardware),
+            *_shared(Effort),
+            *_shared(Settings, "workers"),
+            _OUT,
         ],
     ),
     "draft": (

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import resource
+import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ from popcheck.rtl.generate.folder import source_files
 from popcheck.scripts import tools
 from popcheck.scripts.synthesis.area import Area, Netlist
 from popcheck.scripts.synthesis.targets import Device, Target
+from popcheck.tb.options import Effort
 from popcheck.tb.sim.processes import started
 from popcheck.tb.targets.rtl import VENDOR_LUTS
 
@@ -39,27 +42,56 @@ class Routed:
 
 
 def _run(
-    command: Sequence[str | Path], log: Path, env: Mapping[str, str], cwd: Path | None = None
+    command: Sequence[str | Path],
+    log: Path,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    effort: Effort | None = None,
 ) -> str | None:
     """The tool's first error, or None if it succeeded. It runs beside its log, or in `cwd`."""
     with started(command, cwd or log.parent, log, {**os.environ, **env}) as process:
-        if not process.wait():
-            return None
+        if effort:
+            resource.prlimit(process.pid, resource.RLIMIT_DATA, (int(effort.memory * 2**30),) * 2)
+        try:
+            if not process.wait(effort and effort.timeout):
+                return None
+        except subprocess.TimeoutExpired as late:
+            return f"out of time after {late.timeout:g} s"
     text = log.read_text(errors="replace")
     found = re.search(r"^.* error: .*", text, re.M) or re.search(r"^.*ERROR:.*", text, re.M)
     return found[0] if found else text[-500:]
 
 
-def _yosys(arguments: Sequence[str | Path], work: Path, cwd: Path) -> None:
+def run_yosys(
+    arguments: Sequence[str | Path], work: Path, cwd: Path, effort: Effort | None = None
+) -> None:
     # Yosys gives ABC its temporary files' paths unquoted, so they must hold no space.
     command = [tools.install("yosys").program, *arguments]
-    if error := _run(command, work / "yosys.log", {"TMPDIR": "."}, cwd):
+    if error := _run(command, work / "yosys.log", {"TMPDIR": "."}, cwd, effort):
         raise InputError(f"Yosys stopped: {error}; change the RTL there, or run `popcheck doctor`")
 
 
 def yosys(script: Sequence[str], work: Path) -> None:
     (work / "script.ys").write_text("\n".join(script) + "\n")
-    _yosys(["-s", "script.ys"], work, work)
+    run_yosys(["-s", "script.ys"], work, work)
+
+
+def slang_arguments(rtl: Path, top: str, work: Path, more: Sequence[str]) -> list[str | Path]:
+    """With these, Yosys reads the folder that it runs in, and the vendors' LUT cells."""
+    slang = [
+        # As in the bench, a macro outlives its file, and an include is sought beside it first.
+        f"--top {top} --single-unit -I .",
+        # The bench hides these regions as well as those that Yosys hides by itself.
+        "--translate-off-format synthesis,synthesis_off,synthesis_on",
+        "--translate-off-format xilinx,synthesis_off,synthesis_on",
+        # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
+        "--no-implicit-memories --unroll-limit 100000000",
+    ]
+    (cells := work / "cells.sv").write_text(VENDOR_LUTS.read_text())
+    # A Yosys script cannot quote a path for slang, but slang's own list of files can.
+    quoted = (re.sub(r'(["\\$])', r"\\\1", name) for name in [str(cells), *source_files(rtl)])
+    (work / "files.f").write_text("".join(f'"{name}"\n' for name in quoted))
+    return ["-f", " ".join(["slang", *slang, *more, "-f"]), work / "files.f"]
 
 
 def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
@@ -68,8 +100,7 @@ def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
     So an include or a memory image is the file that was verified, whatever its name or place.
     """
     names, script = source_files(rtl), ["read_rtlil design.il"]
-    boxes = ["LUT6", "SB_LUT4"]
-    (work / "cells.sv").write_text(VENDOR_LUTS.read_text())  # the family's own then replace these
+    boxes = ["LUT6", "SB_LUT4"]  # the family's own cells replace these
     # read_slang would make a module of each instance that is kept whole, and Yosys would then map
     # each of hundreds apart. read_verilog makes one for each set of parameters.
     for name in names:
@@ -79,24 +110,8 @@ def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
             (work / "kept.sv").write_bytes(text)
             boxes.append(_KEPT_WHOLE)
             script.append("read_verilog -sv -overwrite kept.sv")
-    slang = [
-        # As in the bench, a macro outlives its file, and an include is sought beside it first.
-        f"--top {top} --single-unit -I .",
-        # The bench hides these regions as well as those that Yosys hides by itself.
-        "--translate-off-format synthesis,synthesis_off,synthesis_on",
-        "--translate-off-format xilinx,synthesis_off,synthesis_on",
-        # Only arrays with a style attribute are memories: a LUT layer as one takes cubic time.
-        "--no-implicit-memories --unroll-limit 100000000",
-        *(f"--blackboxed-module {name}" for name in boxes),
-    ]
-    # A Yosys script cannot quote a path for slang, but slang's own list of files can.
-    quoted = (re.sub(r'(["\\$])', r"\\\1", name) for name in [str(work / "cells.sv"), *names])
-    (work / "files.f").write_text("".join(f'"{name}"\n' for name in quoted))
-    _yosys(
-        ["-f", " ".join(["slang", *slang, "-f"]), work / "files.f", "-o", work / "design.il"],
-        work,
-        rtl,
-    )
+    read = slang_arguments(rtl, top, work, [f"--blackboxed-module {name}" for name in boxes])
+    run_yosys([*read, "-o", work / "design.il"], work, rtl)
     return script
 
 

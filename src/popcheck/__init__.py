@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from popcheck.scripts.mutation.mutate import mutate as mutate
     from popcheck.scripts.netlist.minimise import minimise as minimise
     from popcheck.scripts.netlist.split import split as split
+    from popcheck.scripts.proof.prove import prove as prove
     from popcheck.scripts.regression.regress import regress as regress
     from popcheck.scripts.reports.report import Report as Report
     from popcheck.scripts.synthesis.synth import synth as synth
@@ -60,6 +61,7 @@ _HOMES = {
     "scripts.mutation.mutate": ("mutate",),
     "scripts.netlist.minimise": ("minimise",),
     "scripts.netlist.split": ("split",),
+    "scripts.proof.prove": ("prove",),
     "scripts.regression.regress": ("regress",),
     "scripts.reports.report": ("Report",),
     "scripts.synthesis.synth": ("synth",),

@@ -15,6 +15,9 @@ from popcheck.model.synthetic import random_matvec as matvec
 from popcheck.rtl.generate.options import Fold, Hardware
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import FALSE, Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.words import constant, integer
 from popcheck.tb.kinds.base import (
     INT2,
     INT3,
@@ -66,6 +69,15 @@ class AddKind(Kind[Add]):
             for length, dtype in self.layer.operands
         ]
         yield np.hstack(parts).astype(seen.dtype)
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, gates, width = self.layer, statement.gates, self.layer.out_type.bits
+        sums = [[FALSE] * width] * layer.out_len
+        for x, dtype, factors in zip(rows, layer.in_types, layer.factors.tolist(), strict=True):
+            for at, (code, factor) in enumerate(zip(x.tolist(), factors, strict=True)):
+                term = gates.multiply(integer(code, dtype, width), constant(abs(factor), width))
+                sums[at] = (gates.subtract if factor < 0 else gates.add)(sums[at], term)
+        return sums
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -8,6 +8,9 @@ from popcheck.model.datatypes import Bools, Ints
 from popcheck.model.layers.argmax import Argmax
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.words import constant
 from popcheck.tb.kinds.base import INT2, UINT2, UINT3, Corners, Hits, Kind, Rng, at_rate, unit_of
 from popcheck.tb.kinds.pool import WINNERS, winners
 from popcheck.tb.stimulus.draft import Draft
@@ -25,6 +28,17 @@ class ArgmaxKind(Kind[Argmax]):
         length, kind = self.layer.in_len, self.layer.in_type
         wins = rng.permutation(winners(length))[:, None] == np.arange(length)
         yield np.where(wins, kind.hi, kind.lo).astype(kind.storage)
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        gates, width, (best, *others) = statement.gates, self.layer.out_type.bits, rows[0].tolist()
+        position = constant(0, width)
+        for at, code in enumerate(others, 1):
+            wins = gates.exceeds(code, best, self.layer.in_type)
+            best, position = (
+                gates.choose(wins, best, code),
+                gates.choose(wins, position, constant(at, width)),
+            )
+        return [position]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -15,6 +15,9 @@ from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.generate.options import Fold, Hardware
 from popcheck.rtl.units.base import Place, Unit, unit_kind
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.contracts import Boxes
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.sim.env import Env, PeProbe
 from popcheck.tb.stimulus.draft import Draft
 
@@ -66,6 +69,14 @@ class Kind(ABC, Generic[L]):
     @abstractmethod
     def proofs(cls) -> dict[str, Proof]:
         """Small instances whose stream rules are proved."""
+
+    @abstractmethod
+    def stated(self, statement: Statement, *rows: Codes) -> Codes | list[Bits]:
+        """Its mathematics as gates, for `prove`: the code of each value out, from those in."""
+
+    def boxes(self) -> Boxes:
+        """For a kind with long sums: the modules in which `prove` finds their terms."""
+        return Boxes()
 
     def directed_rows(self) -> int:
         """Roughly how many `directed` gives, where that can be many."""

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from popcheck.model.datatypes import BINARY, BIPOLAR
 from popcheck.model.layers.concat import Concat
 from popcheck.model.network import Network
@@ -10,12 +12,17 @@ from popcheck.model.synthetic import random_matvec as matvec
 from popcheck.rtl.generate.options import Hardware
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.statement import Codes, Statement, widened
 from popcheck.tb.kinds.base import INT2, INT3, UINT2, Corner, Corners, MovingKind, Rng, unit_of
 from popcheck.tb.stimulus.draft import Draft
 
 
 class ConcatKind(MovingKind[Concat]):
     odds = 2
+
+    def stated(self, statement: Statement, *rows: Codes) -> Codes:
+        given = zip(rows, self.layer.in_types, strict=True)
+        return np.concatenate([widened(x, dtype, self.layer.out_type) for x, dtype in given])
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -10,6 +10,7 @@ from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import INT3, UINT2, Corners, MovingKind, Rng, at_rate, unit_of
 from popcheck.tb.stimulus.draft import Draft
 
@@ -25,6 +26,9 @@ class GatherKind(MovingKind[Gather]):
 
     def flip(self, memory: Memory, index: tuple[int, ...]) -> tuple[str, bool]:
         return f"part {index[0]}: bit {index[1]} of its place", self.layer.in_type.steps > 0
+
+    def stated(self, statement: Statement, *rows: Codes) -> Codes:
+        return rows[0][self.layer.positions]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -9,6 +9,8 @@ from popcheck.model.layers.group_sum import GroupSum
 from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import UINT2, Corners, Hits, Kind, Rng, at_rate, ends_of, unit_of
 from popcheck.tb.stimulus.draft import Draft
 
@@ -27,6 +29,11 @@ class GroupSumKind(Kind[GroupSum]):
     def directed(self, rng: Rng, seen: Ints) -> Iterator[Ints]:
         layer = self.layer
         yield ramp(layer.in_type, layer.groups, layer.size, rng).reshape(-1, layer.in_len)
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, ones = self.layer, np.ones(self.layer.size, np.int64)
+        groups = np.split(rows[0], layer.groups)
+        return [statement.added(ones, 0, x, layer.in_type, layer.out_type.bits) for x in groups]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -14,6 +14,9 @@ from popcheck.model.numbers import divisors
 from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.contracts import Boxes
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import (
     INT2,
     INT3,
@@ -69,6 +72,24 @@ class GroupedKind(Kind[Grouped]):
         return f"row {row}, column {column}: {old} => {new}", bool(
             layer.in_type.lo or layer.in_type.hi
         )
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, (groups, count, taps, width) = self.layer, self.layer.weights.shape
+        windows = (
+            rows[0]
+            .reshape(taps, groups, width, -1)
+            .swapaxes(0, 1)
+            .reshape(groups, taps * width, -1)
+        )
+        return [
+            code
+            for weights, x in zip(layer.weights.reshape(groups, count, -1), windows, strict=True)
+            for code in statement.sums(weights, x, layer.in_type, layer.out_type)
+        ]
+
+    def boxes(self) -> Boxes:
+        types = self.layer.in_type, self.layer.weight_type
+        return Boxes(("popcheck_dot",), (), ("popcheck_sum_pool",), *types)
 
     @classmethod
     def example(cls, draft: Draft) -> None:

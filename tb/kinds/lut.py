@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, Bools, DataType, Ints, from_bits
+from popcheck.model.datatypes import BINARY, Bools, DataType, Ints, from_bits, to_bits
 from popcheck.model.layers.lut import Lut
 from popcheck.model.network import Network
 from popcheck.model.nodes import Hints
@@ -13,6 +13,8 @@ from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.generate.options import Hardware
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import UINT2, UINT3, Corners, Hits, Kind, Rng, unit_of
 from popcheck.tb.stimulus.draft import NARROW_TYPES, Draft
 
@@ -49,6 +51,14 @@ class LutKind(Kind[Lut]):
         )
         alters = alone.reachable(alone.legal_values)[0, address]
         return f"neuron {neuron}, address {address}, bit {bit}", bool(alters)
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, addresses = self.layer, rows[0].ravel()[self.layer.wiring].tolist()
+        planes = to_bits(layer.tables[:, :, None], layer.out_type).swapaxes(1, 2)
+        return [
+            [statement.gates.pick(address, table) for table in tables.tolist()]
+            for address, tables in zip(addresses, planes, strict=True)
+        ]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -21,6 +21,9 @@ from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.generate.options import Fold, Hardware
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.contracts import Boxes
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import (
     INT2,
     INT3,
@@ -37,6 +40,7 @@ from popcheck.tb.kinds.threshold import (
     ABOVE,
     BELOW,
     ON,
+    ThresholdKind,
     find_thresholds,
     flip_threshold,
     see_thresholds,
@@ -126,6 +130,17 @@ class MatVecKind(Kind[MatVec]):
             terms = [(0, 1)] if layer.xnor else [(old * x, new * x) for x in layer.in_type.values]
             alters = any(np.any(level(others + a) != level(others + b)) for a, b in terms)
         return f"row {row}, column {column}: {old} => {new}", alters
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer = self.layer
+        sums = statement.sums(layer.weights, rows[0], layer.in_type, layer.sum_type, layer.xnor)
+        if not layer.threshold:
+            return sums
+        return ThresholdKind(layer.threshold, self.fold).stated(statement, np.array(sums))
+
+    def boxes(self) -> Boxes:
+        types = self.layer.in_type, self.layer.weight_type
+        return Boxes(("popcheck_lanes",), ("popcheck_tree_adder",), (), *types, self.layer.xnor)
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -9,6 +9,8 @@ from popcheck.model.layers.pool import Pool
 from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import INT2, INT3, UINT2, Corners, Hits, Kind, Rng, at_rate, unit_of
 from popcheck.tb.stimulus.draft import Draft
 
@@ -39,6 +41,15 @@ class PoolKind(Kind[Pool]):
 
     def directed_rows(self) -> int:
         return len(winners(self.layer.taps))
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, gates, found = self.layer, statement.gates, []
+        for at, least in enumerate(np.asarray(layer.minimum).tolist()):
+            best, *others = rows[0][at :: layer.channels].tolist()
+            for code in others:
+                best = gates.choose(gates.exceeds(code, best, layer.in_type) ^ least, best, code)
+            found.append(best)
+        return found
 
     @classmethod
     def example(cls, draft: Draft) -> None:

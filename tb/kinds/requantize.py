@@ -13,6 +13,9 @@ from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.units.base import Place
 from popcheck.rtl.units.requantize import stored_types
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.words import constant, integer, resized
 from popcheck.tb.kinds.base import (
     BOTH_ENDS,
     INT2,
@@ -87,6 +90,23 @@ class RequantizeKind(Kind[Requantize]):
             for m, b in (old, new)
         )
         return f"channel {channel}: {old} => {new}", bool(np.any(before != after))
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, gates, wide, found = self.layer, statement.gates, stored_types(self.layer)[1], []
+        width, (least, most) = wide.bits, (constant(end, wide.bits) for end in layer.ends)
+        for code, factor, offset in zip(
+            rows[0].tolist(), layer.multipliers, layer.offsets, strict=True
+        ):
+            product = gates.multiply(integer(code, layer.in_type, width), constant(factor, width))
+            total = gates.add(product, constant(offset, width))
+            if layer.parity is not None:
+                lowers = total[min(layer.shift, width - 1)] ^ layer.parity
+                total = gates.choose(lowers, total, gates.subtract(total, constant(1, width)))
+            level = resized(total[min(layer.shift, width - 1) :], width, signed=True)
+            held = gates.choose(gates.exceeds(level, most, wide), level, most)
+            held = gates.choose(gates.exceeds(least, level, wide), held, least)
+            found.append(held[: layer.out_type.bits])
+        return found
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -9,6 +9,9 @@ from popcheck.model.layers.sum_pool import SumPool
 from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.contracts import Boxes
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement
 from popcheck.tb.kinds.base import INT3, UINT2, Corners, Hits, Kind, Rng, at_rate, ends_of, unit_of
 from popcheck.tb.kinds.group_sum import COUNTS, ramp
 from popcheck.tb.stimulus.draft import Draft
@@ -26,6 +29,14 @@ class SumPoolKind(Kind[SumPool]):
         layer = self.layer
         rows = ramp(layer.in_type, layer.channels, layer.taps, rng)
         yield rows.swapaxes(1, 2).reshape(len(rows), -1)
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        layer, ones = self.layer, np.ones((1, self.layer.taps), np.int64)
+        channels = (rows[0][at :: layer.channels] for at in range(layer.channels))
+        return [statement.sums(ones, x, layer.in_type, layer.out_type)[0] for x in channels]
+
+    def boxes(self) -> Boxes:
+        return Boxes(adding=("popcheck_sum_pool",))
 
     @classmethod
     def example(cls, draft: Draft) -> None:

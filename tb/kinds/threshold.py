@@ -10,6 +10,8 @@ from popcheck.model.layers.threshold import MOST_COMPARATORS, Threshold
 from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.statement import Codes, Statement, constants
 from popcheck.tb.kinds.base import INT2, INT3, Corners, Hits, Kind, Rng, at_rate, flipped, unit_of
 from popcheck.tb.stimulus.draft import NARROW_TYPES, Draft
 from popcheck.tb.stimulus.frames import near_powers_of_two
@@ -58,6 +60,19 @@ class ThresholdKind(Kind[Threshold]):
         low, old, high = (values[min((2 * at + n) * half, len(values) - 1)] for n in range(3))
         new = flipped(old, bit, layer.value_type)
         return f"channel {channel}: {old} => {new}", new > old < high or new < old > low
+
+    def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
+        """The values are sorted, so the last that is reached settles the count."""
+        layer, gates, found = self.layer, statement.gates, []
+        levels = constants(layer.out_type.values, layer.out_type).tolist()
+        for code, steps, falls in zip(
+            rows[0].tolist(), layer.values.tolist(), np.asarray(layer.descending), strict=True
+        ):
+            level, *others = levels[::-1] if falls else levels
+            for step, other in zip(steps, others, strict=True):
+                level = gates.choose(gates.reaches(code, layer.in_type, step), level, other)
+            found.append(level)
+        return found
 
     @classmethod
     def example(cls, draft: Draft) -> None:

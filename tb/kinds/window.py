@@ -1,10 +1,11 @@
 """Windows of any geometry."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, BIPOLAR
+from popcheck.model.datatypes import BINARY, BIPOLAR, DataType
 from popcheck.model.layers.grouped import Grouped
 from popcheck.model.layers.matvec import MatVec
 from popcheck.model.layers.pool import Pool
@@ -12,6 +13,7 @@ from popcheck.model.layers.sum_pool import SumPool
 from popcheck.model.layers.window import Window
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
+from popcheck.tb.formal.prover.statement import Codes, Statement, constants, widened
 from popcheck.tb.kinds.base import INT2, UINT2, UINT3, Corners, MovingKind, at_rate, unit_of
 from popcheck.tb.stimulus.draft import Draft
 
@@ -20,6 +22,15 @@ _MOST_VALUES = 400  # of a map that a random window slides over
 
 class WindowKind(MovingKind[Window]):
     odds = 3
+
+    def stated(self, statement: Statement, *rows: Codes) -> Codes:
+        """The model moves the values' numbers, and those past the map's stand for its fill."""
+        layer, (x,) = self.layer, rows
+        fill = constants(np.asarray(layer.fill), layer.out_type)
+        numbers = DataType(0, len(x) + len(fill))
+        numbered = replace(layer, in_type=numbers, fill=len(x) + np.arange(len(fill)))
+        codes = np.concatenate([widened(x, layer.in_type, layer.out_type), fill])
+        return codes[numbered(np.arange(len(x))[None])[0]]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

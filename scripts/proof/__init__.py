@@ -1,0 +1,1 @@
+"""`popcheck prove`: share the proofs out, and sum them up."""

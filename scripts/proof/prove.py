@@ -1,0 +1,197 @@
+"""`prove`: does the RTL equal the model for every input, under any stalls and resets?"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from popcheck.model.datatypes import Ints
+from popcheck.model.errors import InputError
+from popcheck.model.io.data import DataLike
+from popcheck.model.io.files import OutFolder, command, npz_bytes
+from popcheck.model.io.options import Reading
+from popcheck.model.io.storage import network_bytes
+from popcheck.model.network import Network
+from popcheck.model.ties import check_sample
+from popcheck.rtl.generate.design import Design
+from popcheck.rtl.generate.folder import folder_files
+from popcheck.rtl.generate.manifest import ANOTHERS, Manifest, read_manifest
+from popcheck.rtl.generate.options import Hardware
+from popcheck.scripts import tools
+from popcheck.scripts.api.inputs import as_built, plan_for, read_inputs
+from popcheck.scripts.api.options import Options
+from popcheck.scripts.proof.reading import elaborate
+from popcheck.scripts.proof.result import ProofReport, vcd
+from popcheck.scripts.regression.pool import WorkerPool, open_pool
+from popcheck.scripts.regression.worker import Lost
+from popcheck.scripts.reports.outputs import verify_command
+from popcheck.scripts.reports.text import sample_lines
+from popcheck.scripts.synthesis.folders import unchanged
+from popcheck.tb.formal.prover.claims import PROGRESS, STREAMS, VALUES, Claim, Finding, Prover
+from popcheck.tb.formal.prover.control import Doubt
+from popcheck.tb.formal.prover.gates import Unprovable
+from popcheck.tb.formal.prover.parts import LAST_LINK, Part, parts_of, whole_of
+from popcheck.tb.formal.prover.progress import unfinished_link
+from popcheck.tb.options import Effort
+from popcheck.tb.targets.folder_files import Damaged, streamed_weights
+
+LOGIC = "logic"
+_TRACE, _REPLAY = "trace.vcd", "replay"
+_GRACE_SECONDS = 60  # for a solver to come to the end of its budget
+
+
+@command
+def prove(
+    model: object,
+    data: DataLike | None = None,
+    *,
+    rtl: Path | str | None = None,
+    out: Path | str | None = None,
+    timeout: float = Effort.timeout,
+    memory: float = Effort.memory,
+    workers: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> ProofReport:
+    """Prove a model's RTL: made afresh, or the folder `rtl` as it stands, which may be a netlist.
+
+    `data` serves only to find the input's type, and to compare the model with its source. That
+    raises `SourceMismatchError` if they differ. Files are written only if `out` is given.
+    """
+    began, folder = time.monotonic(), None if out is None else OutFolder(out)
+    if folder:
+        folder.clear(["report.json", _TRACE])
+    chosen, effort = Options.of(options, Reading, Hardware), Effort(timeout, memory)
+    if rtl is not None:
+        chosen = as_built(Path(rtl), chosen)[1]
+    inputs = read_inputs(model, data, chosen.reading)
+    tools.install("yosys")
+    with (
+        tempfile.TemporaryDirectory(prefix="popcheck-") as work,
+        open_pool(workers, progress=progress) as pool,
+    ):
+        place, files = Path(work, "rtl") if rtl is None else Path(rtl), {}
+        if rtl is None:
+            files = folder_files(plan_for(inputs.model, chosen.hardware), inputs.model.name)
+            OutFolder(place).write(files)
+        manifest = read_manifest(place)
+        if manifest.hollow_cells:
+            raise InputError(
+                f"{rtl}: the open model of {' and '.join(manifest.hollow_cells)} has no behaviour, "
+                "so this netlist cannot be proved; synthesise with --no-hard-blocks"
+            )
+        design = manifest.design(inputs.model.network, place)
+        notes = sample_lines(check_sample(inputs.model, inputs.data, design.network))
+        with unchanged(place):
+            found = _findings(
+                design, manifest, place.resolve(), rtl is None, Path(work), effort, pool
+            )
+    claims = [claim for each in found for claim in each.claims]
+    passed = all(claim.status == "proved" for claim in claims)
+    notes += [ANOTHERS] * (not passed and manifest.is_anothers(design.network))
+    notes += ["the output's padding is left out, as this build does not fix it"] * (
+        not manifest.zero_padding
+    )
+    subject = "netlist" if manifest.netlist else "RTL"
+    report = ProofReport(
+        passed, inputs.model.name, subject, claims, time.monotonic() - began, notes
+    )
+    if folder:
+        for first in [each for each in found if each.waves][:1]:
+            folder.write({_TRACE: vcd(first.claims[0].unit, first.waves)})
+            report = replace(report, trace=str(folder.path / _TRACE))
+            if first.frames is not None:
+                if rtl is None:
+                    OutFolder(rtl := folder.path / _REPLAY / "rtl").write(files)
+                report = replace(
+                    report, replay=_replay(inputs.model.network, first.frames, rtl, folder)
+                )
+        folder.write({"report.json": report.to_json()})
+    return report
+
+
+def _findings(
+    design: Design,
+    manifest: Manifest,
+    place: Path,
+    fresh: bool,
+    work: Path,
+    effort: Effort,
+    pool: WorkerPool,
+) -> list[Finding]:
+    """For the design's logic, for each part, and for the progress of them all together."""
+    top, began = design.options.top, time.monotonic()
+    try:
+        weights = streamed_weights(design, place)
+        modules = elaborate(place, manifest, fresh, work, effort)
+    except (Unprovable, Damaged) as reason:
+        return [Finding([Claim(top, LOGIC, "undecided", time.monotonic() - began, str(reason))])]
+    logic = Finding([Claim(top, LOGIC, "proved", time.monotonic() - began)])
+    whole = whole_of(design, weights, manifest.zero_padding)
+    parts = (
+        [whole]
+        if manifest.netlist or design.opaque
+        else parts_of(design, weights, manifest.zero_padding)
+    )
+    links = (*design.link, LAST_LINK, *(each.port for each in weights.values()))
+    prover = Prover(modules, whole, links, tools.cache_folder() / "proofs", effort)
+
+    def call(task: Callable[[], Finding], unit: str, claims: tuple[str, ...] = ()) -> Finding:
+        started = time.monotonic()
+        try:
+            return pool.call(task, 2 * effort.timeout + _GRACE_SECONDS)
+        except Lost as lost:
+            seconds = time.monotonic() - started
+            return Finding(
+                [Claim(unit, each, "undecided", seconds, lost.detail) for each in claims]
+            )
+
+    def refuted_whole() -> Finding:
+        return call(partial(prover.refute, whole, Doubt("")), top)
+
+    found = pool.map(
+        lambda part: call(partial(prover.prove, part), part.name, (STREAMS, VALUES)),
+        parts,
+        " units",
+    )
+    if any(each.entangled for each in found) and not any(each.waves for each in found):
+        found.append(refuted_whole())
+    return [logic, *found, _progress(top, dict(zip(parts, found, strict=False)), refuted_whole)]
+
+
+def _progress(
+    top: str, found: dict[Part, Finding], refuted_whole: Callable[[], Finding]
+) -> Finding:
+    began = time.monotonic()
+    resting = {part: each.resting for part, each in found.items() if each.resting is not None}
+    if len(resting) < len(found):
+        return Finding([Claim(top, PROGRESS, "undecided", 0, "it rests on every unit's streams")])
+    if not (link := unfinished_link(resting)):
+        return Finding([Claim(top, PROGRESS, "proved", time.monotonic() - began)])
+    run = refuted_whole()
+    claim = Claim(
+        top,
+        PROGRESS,
+        "undecided",
+        time.monotonic() - began,
+        f"{link} may stop in the middle of a frame",
+    )
+    for fault in (each for each in run.claims if each.claim == STREAMS):
+        return replace(
+            run, claims=[replace(claim, status="refuted", detail=f"{claim.detail}: {fault.detail}")]
+        )
+    return Finding([claim])
+
+
+def _replay(network: Network, frames: Ints, rtl: Path | str, folder: OutFolder) -> str:
+    """A `verify` command. The frames are already coded, so its network lacks the host's steps."""
+    bare = replace(network, head=(), input_shape=(network.in_size,), input_range=None, columns=())
+    saved = {"network.npz": network_bytes(bare), "input.npz": npz_bytes({"x": frames})}
+    folder.write({f"{_REPLAY}/{name}": content for name, content in saved.items()})
+    model, data = (folder.path / _REPLAY / name for name in saved)
+    return verify_command(
+        {"model": model, "data": data, "rtl": rtl}, folder.path / _REPLAY / "verify"
+    )

@@ -1,0 +1,128 @@
+"""One clock cycle of a circuit, for many cases at once.
+
+Each wire holds a label in each case: FALSE, TRUE, UNKNOWN, or a literal of the terms. Above a
+literal's low 32 bits lies the row of input that it is a function of.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from popcheck.model.datatypes import Array, Ints
+from popcheck.tb.formal.prover.circuit import Box, Circuit
+from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits, nodes_of
+from popcheck.tb.formal.prover.terms import LEAST_TERM, Terms
+
+Given = Iterable[tuple[Any, Array]]  # variables, and their labels as variables x cases
+_LABELS_AT_ONCE = 2**22
+
+
+class Cycle:
+    """Computes `roots`. What it is not given is UNKNOWN, and so is each node of `left_out`."""
+
+    def __init__(
+        self, circuit: Circuit, roots: Bits, left_out: frozenset[int] = frozenset()
+    ) -> None:
+        self._size, fanins = len(circuit.gates.fanins), circuit.gates.fanins
+        self.cases_at_once = max(_LABELS_AT_ONCE // self._size, 64)
+        level: dict[int, int] = defaultdict(int)
+        gates: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        boxes: dict[int, dict[Box, list[int]]] = defaultdict(dict)
+        box_level: dict[Box, int] = {}
+        undefined = []
+        known = {
+            0,
+            *nodes_of(circuit.flops),
+            *nodes_of(b for p in circuit.pins.values() for b in p),
+        }
+        for node in (node for node in circuit.cone(roots) if node not in left_out):
+            if pair := fanins[node]:
+                level[node] = 1 + max(level[pair[0] >> 1], level[pair[1] >> 1])
+                gates[level[node]].append((node, *pair))
+            elif box := circuit.boxes.get(node):
+                if box not in box_level:
+                    box_level[box] = 1 + max((level[bit >> 1] for bit in box.inputs), default=0)
+                level[node] = box_level[box]
+                boxes[level[node]].setdefault(box, []).append(node - (box.outputs[0] >> 1))
+            elif node not in known:
+                undefined.append(2 * node)
+        self.undefined = np.array(undefined, np.int64)
+        self._steps = [
+            (
+                *_columns(gates[at]),
+                [
+                    (box, np.array(box.inputs, int), np.array(used))
+                    for box, used in boxes[at].items()
+                ],
+            )
+            for at in range(1, max(level.values(), default=0) + 1)
+        ]
+
+    def run(
+        self,
+        cases: int,
+        given: Given,
+        terms: Terms | None = None,
+        rams: Mapping[object, Array] | None = None,
+    ) -> Callable[[Any], Array]:
+        """Gives a function from literals to their labels. Without `terms`, no label is a term."""
+        labels = np.full((self._size, cases), UNKNOWN, np.int64 if terms else np.int8)
+        labels[0] = 0
+        for variables, values in given:
+            labels[np.asarray(variables, np.int64) >> 1] = values
+
+        def read(literals: Any) -> Array:
+            literals = np.asarray(literals, np.int64)
+            found: Array = labels[literals >> 1] ^ (literals & 1).astype(np.int8)[:, None]
+            found[found == UNKNOWN + 1] = UNKNOWN
+            return found
+
+        for nodes, first, second, flips, boxes in self._steps:
+            a, b = labels[first], labels[second]
+            a ^= flips[0]
+            b ^= flips[1]
+            low, high = np.minimum(a, b), np.maximum(a, b)
+            both = np.where(low == TRUE, high, low)
+            if terms and (new := (low >= LEAST_TERM) & (low != high)).any():
+                both[new] = terms.both(low[new], high[new])
+            labels[nodes] = both
+            for box, inputs, used in boxes:
+                word = _through(box, read(inputs), used, terms, rams or {})
+                labels[(box.outputs[0] >> 1) + used] = word
+        return read
+
+
+def _columns(gates: list[tuple[int, int, int]]) -> tuple[Ints, Ints, Ints, Array]:
+    nodes, a, b = np.array(gates, np.int64).reshape(-1, 3).T
+    return nodes.copy(), a >> 1, b >> 1, (np.stack([a, b])[:, :, None] & 1).astype(np.int8)
+
+
+def addresses(bits: Array, size: int) -> Ints:
+    """For each case, the number that these labels spell. It is `size` if they spell none below."""
+    reach = size.bit_length()
+    found = (1 << np.arange(len(bits[:reach]))) @ (bits[:reach] == TRUE)
+    wrong = (bits > TRUE).any(axis=0) | bits[reach:].any(axis=0)
+    return np.where(wrong, size, np.minimum(found, size))
+
+
+def _through(
+    box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Mapping[object, Array]
+) -> Array:
+    """The labels of the outputs that are `used`."""
+    source = box.source
+    if isinstance(source, np.ndarray):
+        at = addresses(inputs, len(source))
+        word = source[np.minimum(at, len(source) - 1)][:, used].T
+        word = np.where(at < len(source), word, UNKNOWN).astype(inputs.dtype)
+        if terms and (symbolic := (inputs >= LEAST_TERM).any(axis=0)).any():
+            word[:, symbolic] = terms.looked_up(box, inputs[:, symbolic], used)
+        return word
+    assert terms
+    if source in rams:
+        words = rams[source]
+        at = addresses(inputs, len(words))
+        held = words[np.minimum(at, len(words) - 1), np.arange(len(at))]
+        return terms.unpacked(source, np.where(at < len(words), held, 0))[used]
+    return terms.applied(source, inputs)[used]

@@ -1,0 +1,115 @@
+"""Questions about literals, put to OxiDD's BDDs and to CaDiCaL, each with a budget."""
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from oxidd.bcdd import BCDDManager
+from pysat.solvers import Cadical195
+
+from popcheck.tb.formal.prover.gates import Bits, Gates
+
+Assignment = dict[int, bool]  # by node
+FEW_NODES, MANY_NODES = 2**20, 2**25
+
+
+class TooHard(Exception):
+    """A solver used up its budget."""
+
+
+@cache
+def _manager(nodes: int) -> Any:
+    """Making one takes longer than most questions do."""
+    return BCDDManager(nodes, nodes >> 3, 1)
+
+
+class Diagrams:
+    """BDDs of at most `nodes` nodes. Past that, an operation raises `MemoryError`."""
+
+    def __init__(self, nodes: int) -> None:
+        self._manager, self.count = _manager(nodes), 0
+        self.known: dict[int, Any] = {0: self._manager.false()}  # by node of the gates
+
+    def variable(self) -> Any:
+        """It comes after all earlier ones."""
+        if self.count == self._manager.num_vars():
+            self._manager.add_vars(max(self.count, 256))
+        self.count += 1
+        return self._manager.var(self.count - 1)
+
+    def of(self, gates: Gates, literals: Sequence[int]) -> list[Any]:
+        return gates.fold(literals, self.known, self._both)
+
+    def _both(self, a: Any, b: Any) -> Any:
+        try:
+            return a & b
+        except MemoryError:
+            self._manager.gc()
+            return a & b
+
+
+def by_diagrams(gates: Gates, goal: int, order: Sequence[int], nodes: int) -> Assignment | None:
+    """Values of the variables in `order` that make `goal` true, if there are any."""
+    diagrams = Diagrams(nodes)
+    diagrams.known |= {node: diagrams.variable() for node in order}
+    try:
+        cube = diagrams.of(gates, [goal])[0].pick_cube()
+    except MemoryError:
+        raise TooHard from None
+    return None if cube is None else dict(zip(order, map(bool, cube), strict=False))
+
+
+class Sat:
+    """One solver, which takes in more of the gates as it is asked about them."""
+
+    def __init__(self, gates: Gates) -> None:
+        self._gates, self._solver, self._numbers = gates, Cadical195([[-1]]), {0: 1}
+
+    def satisfy(self, goals: Bits, conflicts: int) -> Assignment | None:
+        """Values of their variables that make all `goals` true, if there are any."""
+        fanins, numbers = self._gates.fanins, self._numbers
+        for node in sorted(set(self._gates.cone(goals, numbers)) - numbers.keys()):
+            numbers[node] = out = len(numbers) + 1
+            if pair := fanins[node]:
+                a, b = self._signed(pair)
+                self._solver.append_formula([[-out, a], [-out, b], [out, -a, -b]])
+        self._solver.conf_budget(conflicts)
+        if (solved := self._solver.solve_limited(self._signed(goals))) is None:
+            raise TooHard
+        if not solved:
+            return None
+        true = set(self._solver.get_model())
+        return {node: numbers[node] in true for node in self._gates.support(goals)}
+
+    def _signed(self, literals: Iterable[int]) -> list[int]:
+        return [self._numbers[bit >> 1] * (-1 if bit & 1 else 1) for bit in literals]
+
+
+def unlikely(gates: Gates, roots: Bits, most: int) -> Bits:
+    """Literals in this cone that random inputs never make true, the least likely first.
+
+    A fault that sampling misses lies behind such a literal.
+    """
+    nodes, rng = sorted(gates.cone(roots)), random.Random(0)
+    samples: dict[int, int] = {0: 0}
+    odds: dict[int, tuple[float, float]] = {0: (0.0, 1.0)}  # of true and of false, if independent
+    for node in (node for node in nodes if node):
+        if pair := gates.fanins[node]:
+            a, b = (~samples[bit >> 1] if bit & 1 else samples[bit >> 1] for bit in pair)
+            (p, not_p), (q, not_q) = (odds[bit >> 1][:: -1 if bit & 1 else 1] for bit in pair)
+            samples[node], odds[node] = a & b, (p * q, not_p + p * not_q)
+        else:
+            samples[node], odds[node] = rng.getrandbits(1024), (0.5, 0.5)
+    mask = 2**1024 - 1
+    rare = {node for node in nodes if node and samples[node] & mask in (0, mask)}
+    # Of a chain of such gates only the last matters, which is where it meets ordinary logic.
+    last = {bit >> 1 for node in nodes if node not in rare for bit in gates.fanins[node] or ()}
+    last |= {root >> 1 for root in roots}
+    literals = [2 * node + bool(samples[node] & 1) for node in sorted(rare & last)]
+    return sorted(literals, key=lambda bit: odds[bit >> 1][bit & 1])[:most]
+
+
+def simulated(gates: Gates, roots: Bits, patterns: Mapping[int, int]) -> list[int]:
+    """Each variable has an integer with a bit for each case, and so has each result."""
+    return gates.fold(roots, {0: 0, **patterns})
