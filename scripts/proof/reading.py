@@ -24,7 +24,7 @@ def elaborate(folder: Path, manifest: Manifest, fresh: bool, work: Path, effort:
         if manifest.netlist:
             read = [
                 "-f",
-                "verilog -sv -defer -DNO_ICE40_DEFAULT_ASSIGNMENTS",
+                "verilog -sv -defer -overwrite -DNO_ICE40_DEFAULT_ASSIGNMENTS",
                 *source_files(folder),
             ]
             script = f"hierarchy -check -top {top}; proc -noopt -norom; {_FINISH}"

@@ -6,7 +6,7 @@ from popcheck.model.datatypes import DataType
 from popcheck.tb.formal.prover.circuit import Function
 from popcheck.tb.formal.prover.flatten import ADDER
 from popcheck.tb.formal.prover.gates import FALSE, Bits, nodes_of
-from popcheck.tb.formal.prover.solvers import MANY_NODES, TooHard, by_diagrams
+from popcheck.tb.formal.prover.solvers import MUCH_ROOM, TooHard, by_diagrams
 from popcheck.tb.formal.prover.words import Words, integer, resized
 
 _SIGNS = DataType(-1, 1)
@@ -52,7 +52,7 @@ class Boxes:
             return False
         try:
             differs = gates.equal(got, wanted) ^ 1
-            return not differs or by_diagrams(gates, differs, order, MANY_NODES) is None
+            return not differs or by_diagrams(gates, differs, order, MUCH_ROOM) is None
         except TooHard:
             return False
 

@@ -29,6 +29,7 @@ class Cycle:
         self.cases_at_once = max(_LABELS_AT_ONCE // self._size, 64)
         level: dict[int, int] = defaultdict(int)
         gates: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        choices: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
         boxes: dict[int, dict[Box, list[int]]] = defaultdict(dict)
         box_level: dict[Box, int] = {}
         undefined = []
@@ -41,6 +42,8 @@ class Cycle:
             if pair := fanins[node]:
                 level[node] = 1 + max(level[pair[0] >> 1], level[pair[1] >> 1])
                 gates[level[node]].append((node, *pair))
+                if pair := circuit.gates.choices.get(node):
+                    choices[level[node]].append((node, *pair))
             elif box := circuit.boxes.get(node):
                 if box not in box_level:
                     box_level[box] = 1 + max((level[bit >> 1] for bit in box.inputs), default=0)
@@ -51,7 +54,8 @@ class Cycle:
         self.undefined = np.array(undefined, np.int64)
         self._steps = [
             (
-                *_columns(gates[at]),
+                _Level(gates[at]),
+                _Level(choices[at]),
                 [
                     (box, np.array(box.inputs, int), np.array(used))
                     for box, used in boxes[at].items()
@@ -79,24 +83,34 @@ class Cycle:
             found[found == UNKNOWN + 1] = UNKNOWN
             return found
 
-        for nodes, first, second, flips, boxes in self._steps:
-            a, b = labels[first], labels[second]
-            a ^= flips[0]
-            b ^= flips[1]
+        for gates, choices, boxes in self._steps:
+            a, b = gates.operands(labels)
             low, high = np.minimum(a, b), np.maximum(a, b)
             both = np.where(low == TRUE, high, low)
             if terms and (new := (low >= LEAST_TERM) & (low != high)).any():
                 both[new] = terms.both(low[new], high[new])
-            labels[nodes] = both
+            labels[gates.nodes] = both
+            if len(choices.nodes):  # between equals, it does not matter what chooses
+                a, b = choices.operands(labels)
+                labels[choices.nodes] = np.where((a == b) & (a >> 1 != 1), a, labels[choices.nodes])
             for box, inputs, used in boxes:
                 word = _through(box, read(inputs), used, terms, rams or {})
                 labels[(box.outputs[0] >> 1) + used] = word
         return read
 
 
-def _columns(gates: list[tuple[int, int, int]]) -> tuple[Ints, Ints, Ints, Array]:
-    nodes, a, b = np.array(gates, np.int64).reshape(-1, 3).T
-    return nodes.copy(), a >> 1, b >> 1, (np.stack([a, b])[:, :, None] & 1).astype(np.int8)
+class _Level:
+    """Nodes that do not read each other, each with two literals."""
+
+    def __init__(self, rows: list[tuple[int, int, int]]) -> None:
+        table = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+        self.nodes, self._read = table[0], table[1:] >> 1
+        self._inverted = (table[1:, :, None] & 1).astype(np.int8)
+
+    def operands(self, labels: Array) -> Array:
+        found: Array = labels[self._read]
+        found ^= self._inverted
+        return found
 
 
 def addresses(bits: Array, size: int) -> Ints:

@@ -21,6 +21,9 @@ class Gates:
 
     def __init__(self) -> None:
         self.fanins: list[tuple[int, int] | None] = [None, None]  # by node; None for a variable
+        self.choices: dict[
+            int, tuple[int, int]
+        ] = {}  # by node: two literals, and it is one of them
         self._made: dict[tuple[int, int], int] = {}
 
     def variable(self) -> int:
@@ -52,7 +55,10 @@ class Gates:
     def mux(self, select: int, low: int, high: int) -> int:
         if low == high:
             return low
-        return self.or_(self.and_(select ^ 1, low), self.and_(select, high))
+        chosen = self.or_(self.and_(select ^ 1, low), self.and_(select, high))
+        if select > TRUE and low and high:
+            self.choices[chosen >> 1] = low ^ chosen & 1, high ^ chosen & 1
+        return chosen
 
     def all_of(self, literals: Iterable[int]) -> int:
         return reduce(self.and_, literals, TRUE)

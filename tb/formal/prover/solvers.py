@@ -1,63 +1,54 @@
-"""Questions about literals, put to OxiDD's BDDs and to CaDiCaL, each with a budget."""
+"""Questions about literals, put to CUDD's BDDs and to CaDiCaL, each with a budget."""
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
-from oxidd.bcdd import BCDDManager
+from dd.cudd import BDD
 from pysat.solvers import Cadical195
 
 from popcheck.tb.formal.prover.gates import Bits, Gates
 
 Assignment = dict[int, bool]  # by node
-FEW_NODES, MANY_NODES = 2**20, 2**25
+LITTLE_ROOM, MUCH_ROOM = 2**26, 2**30
 
 
 class TooHard(Exception):
     """A solver used up its budget."""
 
 
-@cache
-def _manager(nodes: int) -> Any:
-    """Making one takes longer than most questions do."""
-    return BCDDManager(nodes, nodes >> 3, 1)
-
-
 class Diagrams:
-    """BDDs of at most `nodes` nodes. Past that, an operation raises `MemoryError`."""
+    """BDDs in at most `room` bytes. Past that, `of` raises `TooHard`."""
 
-    def __init__(self, nodes: int) -> None:
-        self._manager, self.count = _manager(nodes), 0
-        self.known: dict[int, Any] = {0: self._manager.false()}  # by node of the gates
+    def __init__(self, room: int) -> None:
+        self._manager = BDD(memory_estimate=room, initial_cache_size=2**12)
+        self._manager.configure(reordering=False, max_memory=room, max_cache_hard=room >> 8)
+        self.known: dict[int, Any] = {0: self._manager.false}  # by node of the gates
 
     def variable(self) -> Any:
         """It comes after all earlier ones."""
-        if self.count == self._manager.num_vars():
-            self._manager.add_vars(max(self.count, 256))
-        self.count += 1
-        return self._manager.var(self.count - 1)
+        self._manager.add_var(name := str(len(self._manager.vars)))
+        return self._manager.var(name)
 
     def of(self, gates: Gates, literals: Sequence[int]) -> list[Any]:
-        return gates.fold(literals, self.known, self._both)
-
-    def _both(self, a: Any, b: Any) -> Any:
         try:
-            return a & b
-        except MemoryError:
-            self._manager.gc()
-            return a & b
+            return gates.fold(literals, self.known)
+        except (ValueError, RuntimeError):  # as `dd` reports that CUDD gave no node
+            raise TooHard from None
+
+    def example(self, function: Any) -> dict[int, bool] | None:
+        """Values that make it true, by each variable's place in the order."""
+        found = self._manager.pick(function)
+        return None if found is None else {int(name): value for name, value in found.items()}
 
 
-def by_diagrams(gates: Gates, goal: int, order: Sequence[int], nodes: int) -> Assignment | None:
+def by_diagrams(gates: Gates, goal: int, order: Sequence[int], room: int) -> Assignment | None:
     """Values of the variables in `order` that make `goal` true, if there are any."""
-    diagrams = Diagrams(nodes)
+    diagrams = Diagrams(room)
     diagrams.known |= {node: diagrams.variable() for node in order}
-    try:
-        cube = diagrams.of(gates, [goal])[0].pick_cube()
-    except MemoryError:
-        raise TooHard from None
-    return None if cube is None else dict(zip(order, map(bool, cube), strict=False))
+    if (found := diagrams.example(diagrams.of(gates, [goal])[0])) is None:
+        return None
+    return {node: found.get(at, False) for at, node in enumerate(order)}
 
 
 class Sat:

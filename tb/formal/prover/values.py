@@ -21,8 +21,8 @@ from popcheck.tb.formal.prover.samples import (
     wakings,
 )
 from popcheck.tb.formal.prover.solvers import (
-    FEW_NODES,
-    MANY_NODES,
+    LITTLE_ROOM,
+    MUCH_ROOM,
     Diagrams,
     Sat,
     TooHard,
@@ -79,7 +79,7 @@ class ValueProof:
                 )
         matched = self._matched(tensors) if len(part.nodes) > 1 else None
         for (got, right), (offer, at) in doubts.items():
-            with suppress(MemoryError):
+            with suppress(TooHard):
                 if matched and matched.of(self._gates, got) == matched.of(self._gates, right):
                     continue
             what = f"value {at} of a row" if at >= 0 else "TLAST or the padding"
@@ -158,13 +158,13 @@ class ValueProof:
         for word in words:
             places |= assigned(word, range(len(word)))
         interleaved = sorted(apart, key=lambda node: -places[node])
-        for order, nodes in (
-            (interleaved, FEW_NODES),
-            (apart, FEW_NODES),
-            (interleaved[::-1], MANY_NODES),
+        for order, room in (
+            (interleaved, LITTLE_ROOM),
+            (apart, LITTLE_ROOM),
+            (interleaved[::-1], MUCH_ROOM),
         ):
             with suppress(TooHard):
-                return by_diagrams(self._gates, goal, order, nodes)
+                return by_diagrams(self._gates, goal, order, room)
         raise TooHard
 
     def _matched(self, tensors: Mapping[str, Codes]) -> Diagrams | None:
@@ -173,7 +173,7 @@ class ValueProof:
         Where each register that can now be worked out has the same BDD as some bit of a layer,
         both become one new variable. The next layer is then a small function of those.
         """
-        gates, diagrams, held = self._gates, Diagrams(MANY_NODES), set(self._flow.held())
+        gates, diagrams, held = self._gates, Diagrams(MUCH_ROOM), set(self._flow.held())
         known = diagrams.known
         known |= {
             bit >> 1: diagrams.variable()
@@ -181,7 +181,7 @@ class ValueProof:
             for bit in tensors[name].ravel().tolist()
         }
         reads = {node: gates.support(gates.fanins[node] or [2 * node], held) for node in held}
-        with suppress(MemoryError):
+        with suppress(TooHard):
             for node in self._part.nodes[:-1]:
                 due = [
                     n for n in held if n not in known and all(each in known for each in reads[n])
