@@ -20,6 +20,7 @@ _FINISH = "memory_collect"
 def elaborate(folder: Path, manifest: Manifest, fresh: bool, work: Path, effort: Effort) -> Path:
     """Gives Yosys's JSON. Raises `Unprovable` for a design that tools may read in several ways."""
     top, files, stored = manifest.options.top, listed_files(folder), work / "design.json"
+    read: list[str | Path]
     try:
         if manifest.netlist:
             read = [

@@ -53,7 +53,7 @@ def _run(
         if effort:
             resource.prlimit(process.pid, resource.RLIMIT_DATA, (int(effort.memory * 2**30),) * 2)
         try:
-            if not process.wait(effort and effort.timeout):
+            if not process.wait(effort.timeout if effort else None):
                 return None
         except subprocess.TimeoutExpired as late:
             return f"out of time after {late.timeout:g} s"

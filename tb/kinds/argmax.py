@@ -1,6 +1,7 @@
 """Each position wins on its own."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
 from popcheck.tb.formal.prover.gates import Bits
 from popcheck.tb.formal.prover.statement import Codes, Statement
-from popcheck.tb.formal.prover.words import constant
+from popcheck.tb.formal.prover.words import constant, in_pairs
 from popcheck.tb.kinds.base import INT2, UINT2, UINT3, Corners, Hits, Kind, Rng, at_rate, unit_of
 from popcheck.tb.kinds.pool import WINNERS, winners
 from popcheck.tb.stimulus.draft import Draft
@@ -30,15 +31,17 @@ class ArgmaxKind(Kind[Argmax]):
         yield np.where(wins, kind.hi, kind.lo).astype(kind.storage)
 
     def stated(self, statement: Statement, *rows: Codes) -> list[Bits]:
-        gates, width, (best, *others) = statement.gates, self.layer.out_type.bits, rows[0].tolist()
-        position = constant(0, width)
-        for at, code in enumerate(others, 1):
-            wins = gates.exceeds(code, best, self.layer.in_type)
-            best, position = (
-                gates.choose(wins, best, code),
-                gates.choose(wins, position, constant(at, width)),
-            )
-        return [position]
+        """Any bracketing finds the same one. That of the beats makes the proof short."""
+        gates, width, lanes = statement.gates, self.layer.out_type.bits, self.fold.simd
+        ranks = rows[0].copy()
+        ranks[:, -1] ^= self.layer.in_type.signed  # they now compare as unsigned numbers
+
+        def better(earlier: Bits, later: Bits) -> Bits:
+            return gates.choose(gates.less(earlier[width:], later[width:]), earlier, later)
+
+        entries = [constant(at, width) + rank for at, rank in enumerate(ranks.tolist())]
+        beats = [in_pairs(better, entries[at : at + lanes]) for at in range(0, len(entries), lanes)]
+        return [reduce(better, beats)[:width]]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

@@ -57,6 +57,7 @@ class Circuit:
     gates: Words = field(default_factory=Words)
     pins: dict[str, Bits] = field(default_factory=dict)  # by wire of the top level
     flops: dict[int, int] = field(default_factory=dict)  # the next value, by variable
+    registers: list[dict[int, int]] = field(default_factory=list)  # flip-flops, by their bit
     rams: list[Ram] = field(default_factory=list)
     boxes: dict[int, Box] = field(default_factory=dict)  # by the node of each output
 

@@ -64,7 +64,7 @@ class Boxes:
     def _lanes(self, function: Function) -> list[tuple[Bits, Bits]]:
         """Each one's input and weight. There are none if the ports are not those of products."""
         inputs, outputs = function.inputs, {"carry": [FALSE], **function.outputs}
-        if (inputs.keys(), outputs.keys()) != ({"inputs", "weights"}, {"dot", "carry"}):
+        if ({*inputs}, {*outputs}) != ({"inputs", "weights"}, {"dot", "carry"}):
             return []
         x, w, x_bits, w_bits = (
             inputs["inputs"],
@@ -78,13 +78,13 @@ class Boxes:
         return [(x[at * x_bits :][:x_bits], w[at * w_bits :][:w_bits]) for at in range(count)]
 
     def _dot(self, gates: Words, lanes: list[tuple[Bits, Bits]], got: Bits) -> Bits:
-        """Counts take the lanes in the order in which the tree meets them, which keeps BDDs small."""
+        """A count puts `lanes` in the order that the tree meets them, which keeps BDDs small."""
         total, width = [FALSE] * len(got), len(got)
         if self.agreements:
             met = {node: at for at, node in enumerate(gates.support(got))}
             lanes.sort(key=lambda lane: met.get(lane[0][0] >> 1, 0))
-            for (x,), (w,) in reversed(lanes):
-                total = gates.add(total, [FALSE] * width, gates.xor(x, w) ^ 1)
+            for x, w in reversed(lanes):
+                total = gates.add(total, [FALSE] * width, gates.equal(x, w))
             return total
         for x, w in lanes:
             value = integer(x, self.lane_type, width)

@@ -16,6 +16,7 @@ from popcheck.tb.formal.prover.circuit import Circuit
 from popcheck.tb.formal.prover.cycle import Cycle
 from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits, Unprovable, nodes_of
 from popcheck.tb.formal.prover.parts import RESET, Part
+from popcheck.tb.formal.prover.ring import Ring, find_ring
 
 _MOST_CYCLES = 100_000  # from reset to the furthest state, beyond what a part's own rows take
 
@@ -39,6 +40,7 @@ class Steps:
     valid: Bools  # steps x channels
     ready: Bools
     finished: Bools  # whether the last channel finishes a row, so that rows are numbered anew
+    turns: Ints  # of the ring
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Control:
     values: Array  # states x `flops`
     counts: Ints  # states x channels
     steps: Steps
+    ring: Ring | None
     found_by: Ints  # the step that first reached each state
 
     def path(self, step: int) -> Bools:
@@ -59,7 +62,7 @@ class Control:
         return np.where(entering, self.steps.valid[taken[::-1]], self.steps.ready[taken[::-1]])
 
     def resting(self) -> Ints:
-        """The steps that can be followed, for ever, by others in which no valid or count changes."""
+        """The steps after which no valid and no count need ever change again."""
         steps = self.steps
         left = np.flatnonzero(~(steps.valid & steps.ready).any(axis=1))
         offers = steps.valid[left] @ (1 << np.arange(steps.valid.shape[1])) * len(self.counts)
@@ -101,6 +104,7 @@ class _Search:
         self._theirs, self._ours = handshake(part, circuit)
         roots = [*self._following.tolist(), *self._ours]
         self._cycle = Cycle(circuit, roots, frozenset(data))
+        self._ring = find_ring(circuit, self._flops, self._ours, circuit.pins[RESET][0])
         self._beats = np.array([each.beats for each in part.channels])
         self._choices = np.array(list(product((False, True), repeat=len(self._beats))))
         held = len(circuit.flops) + sum(ram.size * ram.width for ram in circuit.rams)
@@ -145,7 +149,7 @@ class _Search:
         inputs = self._inputs
         allowed = (self._choices[:, :inputs] >= waiting[:, None, :inputs]).all(axis=2)
         allowed &= bool(first) | ~self._choices[:, :inputs].any(axis=1)
-        state, choice = allowed.nonzero()
+        state, choice = np.nonzero(allowed)
         theirs = self._choices[choice]
         given = [(self._flops, values[state].T), (self._theirs, theirs.T)]
         read = self._cycle.run(len(state), [*given, (self._circuit.pins[RESET], np.ones((1, 1)))])
@@ -155,7 +159,9 @@ class _Search:
         after = counts[state] + (valid & ready)
         finished = (after >= self._beats).all(axis=1)
         after[finished] -= self._beats.astype(np.int32)
-        following = read(self._following).T, after, valid & ~ready
+        flops = read(self._following)
+        turns = self._ring.turn(flops) if self._ring else np.zeros(len(state), int)
+        following = flops.T, after, valid & ~ready
         keys = np.hstack([np.ascontiguousarray(each).view(np.uint8) for each in following])
         known, numbers = len(self._numbers), self._numbers
         texts = keys.view(f"V{keys.shape[1]}").ravel().tolist()
@@ -164,7 +170,16 @@ class _Search:
         if len(new := by[reached >= known]):
             self._states.append((following[0][new], following[1][new], following[2][new]))
             self._found_by.append(self._taken + new)
-        self._steps.append(((first + state).astype(np.int32), target, valid, ready, finished))
+        self._steps.append(
+            (
+                (first + state).astype(np.int32),
+                target,
+                valid,
+                ready,
+                finished,
+                turns.astype(np.int32),
+            )
+        )
         rules = {
             "a valid or a ready may depend on data, or on an undefined value": ours == UNKNOWN,
             "valid may fall before its beat is taken": waiting[state] & ~valid,
@@ -183,11 +198,17 @@ class _Search:
         values, counts, _ = (np.concatenate(each) for each in zip(*self._states, strict=True))
         steps = Steps(*(np.concatenate(each) for each in zip(*self._steps, strict=True)))
         return Control(
-            self._part, self._flops, values, counts, steps, np.concatenate(self._found_by)
+            self._part,
+            self._flops,
+            values,
+            counts,
+            steps,
+            self._ring,
+            np.concatenate(self._found_by),
         )
 
     def _checked(self, control: Control) -> Control:
-        """A part with nothing on offer rests only for want of input, and reads no ready to offer."""
+        """A part that offers nothing rests only for want of input. No offer reads a ready."""
         part, circuit, inputs = self._part, self._circuit, self._inputs
         levels = control.levels(resting := control.resting())
         owed = levels[:, inputs:].min(axis=1, keepdims=True) // (2 * self._beats[inputs]) + 1
@@ -207,4 +228,4 @@ def begun(part: Part, counts: Ints, valid: Bools) -> Bools:
     beats = np.array([each.beats for each in part.channels])
     tensors = [at for at, each in enumerate(part.inputs) if each.tensor]
     rows = (-(-(counts + valid) // beats))[:, tensors].max(axis=1, keepdims=True)
-    return (counts // beats < rows) | (np.arange(len(beats)) < len(part.inputs))
+    return np.asarray((counts // beats < rows) | (np.arange(len(beats)) < len(part.inputs)))

@@ -51,7 +51,7 @@ class Cycle:
                 boxes[level[node]].setdefault(box, []).append(node - (box.outputs[0] >> 1))
             elif node not in known:
                 undefined.append(2 * node)
-        self.undefined = np.array(undefined, np.int64)
+        self.undefined = undefined
         self._steps = [
             (
                 _Level(gates[at]),
@@ -69,7 +69,7 @@ class Cycle:
         cases: int,
         given: Given,
         terms: Terms | None = None,
-        rams: Mapping[object, Array] | None = None,
+        rams: Mapping[Any, Array] | None = None,
     ) -> Callable[[Any], Array]:
         """Gives a function from literals to their labels. Without `terms`, no label is a term."""
         labels = np.full((self._size, cases), UNKNOWN, np.int64 if terms else np.int8)
@@ -122,7 +122,7 @@ def addresses(bits: Array, size: int) -> Ints:
 
 
 def _through(
-    box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Mapping[object, Array]
+    box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Mapping[Any, Array]
 ) -> Array:
     """The labels of the outputs that are `used`."""
     source = box.source

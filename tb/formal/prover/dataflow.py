@@ -110,6 +110,10 @@ class Dataflow:
             sure = (enable == TRUE) & (address < ram.size)
             labels[sure, place.start + address[sure]] = self._terms.packed(ram, word[:, sure])
             labels[(enable != FALSE) & ~sure, place] = 0
+        if ring := control.ring:
+            place, turning = self._places[ring.ram], np.flatnonzero(steps.turns[taken])[:, None]
+            words = (np.arange(ring.ram.size) + steps.turns[taken][turning]) % ring.ram.size
+            labels[turning[:, 0], place] = labels[turning, place.start + words]
         labels[:, : len(self._flops)] = read(self._following).T
         older = labels[steps.finished[taken]]
         younger = np.where(older < ROW, self._lost, older - ROW)

@@ -115,7 +115,13 @@ class Flattener:
                 given = self.bit(scope, pins["EN"][0]) if "EN" in pins else TRUE
                 return given ^ 1 ^ parameters.get("EN_POLARITY", 1)
 
-            return lambda _, bit: self._flop(enable, partial(self.bit, scope, pins["D"][bit]))
+            def flop(_: str, bit: int) -> int:
+                register[bit] = self._flop(enable, partial(self.bit, scope, pins["D"][bit]))
+                return register[bit]
+
+            register: dict[int, int] = {}
+            self.circuit.registers.append(register)
+            return flop
         if kind == "$mem_v2":
             read, width = cache(self._memory(scope, cell)), parameters["WIDTH"]
             return lambda _, bit: read(bit // width)[bit % width]
@@ -273,7 +279,8 @@ def _staged(modules: Mapping[str, Module], module: Module) -> tuple[Function, li
     scope = Scope(module, lambda port, bit: inner.clock if port == "clk" else ports[port][bit])
     outputs = {p: inner.word(scope, module.wires[p]) for p in ways if ways[p] == "output"}
     results = [bit for port in outputs.values() for bit in port]
-    flops, order = inner.finish(results).flops, []
+    flops = inner.finish(results).flops
+    order: list[int] = []
     loads = ports.pop("load", [])
     ports.pop("clk", None)
     data = {bit for port in ports.values() for bit in port}

@@ -70,6 +70,7 @@ class Part:
     rows: int  # in a frame
     tensors: Mapping[str, tuple[int, DataType]]  # the values in a row of each, and their type
     cycles: int  # for a row
+    lanes: Mapping[str, int]  # in which each layer takes its first input
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -171,7 +172,12 @@ def _part(
         layout = _layout(design.m, 1, design.m.port_bits, FALSE if zero_padding else UNKNOWN)
         tlast = np.arange(len(layout)) == len(layout) - 1
         taken = [Channel(LAST_LINK, network.out_name, np.column_stack([layout, tlast]))]
-    return Part(name, (*given,), (*taken,), (*nodes,), rows, tensors, -(-cycles // rows))
+    lanes = {
+        name: design.link[link].stream.lanes
+        for name, each in design.layers.items()
+        for link in each.inputs[:1]
+    }
+    return Part(name, (*given,), (*taken,), (*nodes,), rows, tensors, -(-cycles // rows), lanes)
 
 
 def _layout(stream: Stream, rows: int, width: int, padding: int) -> Ints:

@@ -64,7 +64,8 @@ def _woken(
         for each in part.inputs
     ]
     state = power_up = np.array(terms.gates.variables(len(trial.flops)), np.int64)[:, None]
-    watched, roots = [*trial.ours, *(b for w in trial.wires[len(sent) :] for b in w)], set()
+    watched = [*trial.ours, *(bit for wires in trial.wires[len(sent) :] for bit in wires)]
+    roots: set[int] = set()
     run = list(zip(trial.offered, trial.chosen, strict=True))
     for now, (offered, chosen) in enumerate(
         run[: _MOST_UNROLLED // len(trial.circuit.gates.fanins)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from popcheck.model.datatypes import BINARY, Array, DataType, Ints
 from popcheck.tb.formal.prover.gates import FALSE, Bits, assigned
-from popcheck.tb.formal.prover.words import Words, constant, integer, recoded, resized
+from popcheck.tb.formal.prover.words import Words, constant, in_pairs, integer, recoded, resized
 
 Codes = Array  # values x bits, of literals
 
@@ -102,9 +102,7 @@ class Statement:
                 offset += -factor if dtype.signed else factor * (2**dtype.bits - 1)
             value = integer([bit ^ (factor < 0) for bit in code], dtype, width)
             terms += [gates.multiply(value, constant(abs(factor), width))] if factor else []
-        while len(terms) > 1:
-            terms = [*map(gates.add, terms[::2], terms[1::2]), *terms[len(terms) // 2 * 2 :]]
-        return gates.add(terms[0] if terms else [FALSE] * width, constant(offset, width))
+        return gates.add(in_pairs(gates.add, terms or [[FALSE] * width]), constant(offset, width))
 
     def legal(self, nodes: Sequence[int]) -> int:
         """Whether each input or total that has a bit among these nodes is in its range."""

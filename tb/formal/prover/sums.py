@@ -1,6 +1,7 @@
 """Read a chain of proved boxes as one sum of inputs, each times a constant."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,8 @@ class Sums:
 
     def with_totals(self, literals: Bits) -> Bits:
         """The same functions, with the statement's own words in place of the adders' outputs."""
-        gates, applications, given = self._terms.gates, self._terms.applications, {}
+        gates, applications = self._terms.gates, self._terms.applications
+        given: dict[int, int] = {}
         leaves = gates.support(literals) if applications else []
         for each in dict.fromkeys(applications[node] for node in leaves if node in applications):
             if "sum" in each.function.outputs and (found := self._sum(each.outputs)):
@@ -106,7 +108,7 @@ class Sums:
         return None
 
     def _position(self, words: Ints, dtype: DataType, code: bool = False) -> Ints | None:
-        """Where each word's value lies among the inputs, if it is one: as an integer, or its `code`."""
+        """Where each word lies among the inputs, if it is one: as an integer, or as its `code`."""
         summed = self._statement.summed
         if dtype != self._statement.summed_type or words.shape[1] < dtype.bits + (
             dtype.bipolar and not code
@@ -120,6 +122,6 @@ class Sums:
         return at if wanted == words.tolist() else None
 
 
-def _by_port(ports: dict[str, Bits], flat):  # type: ignore[no-untyped-def]
+def _by_port(ports: dict[str, Bits], flat: Any) -> dict[str, Any]:
     ends = np.cumsum([0, *map(len, ports.values())]).tolist()
     return {name: flat[start:end] for name, start, end in zip(ports, ends, ends[1:], strict=False)}

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from popcheck.model.datatypes import to_bits
+from popcheck.rtl.generate.options import Fold
 from popcheck.tb.formal.prover.circuit import Circuit, Function
 from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.control import Control, Doubt
@@ -43,7 +44,8 @@ def stated(part: Part, statement: Statement) -> dict[str, Codes]:
     for node in part.nodes:
         operands = zip(node.inputs, node.layer.operands, strict=True)
         rows = (tensors[name].reshape(-1, length, dtype.bits) for name, (length, dtype) in operands)
-        made = [kind_of(node.layer).stated(statement, *row) for row in zip(*rows, strict=True)]
+        kind = kind_of(node.layer, Fold(simd=part.lanes.get(node.name, 1)))
+        made = [kind.stated(statement, *row) for row in zip(*rows, strict=True)]
         tensors[node.name] = np.concatenate([np.asarray(each, np.int64) for each in made])
     return tensors
 
@@ -105,9 +107,13 @@ class ValueProof:
     def _difference(self, got: Bits, right: Bits) -> Rows | None:
         """None if they are equal for all legal inputs. No rows if that could not be settled."""
         gates, statement = self._gates, self._statement
-        differs = gates.equal(self._sums.with_totals(got), right) ^ 1
+        differs = gates.equal(summed := self._sums.with_totals(got), right) ^ 1
         if not differs:
             return None
+        with suppress(TooHard):  # what both sides share can be any value, and they are still equal
+            cuts = gates.support([differs], set(gates.cone(summed)) & set(gates.cone(right)))
+            if by_diagrams(gates, differs, sorted(cuts, reverse=True), LITTLE_ROOM) is None:
+                return None
         leaves = gates.support([differs])
         inputs = set(
             nodes_of(np.concatenate([c.ravel() for c in statement.inputs.values()]).tolist())
@@ -149,7 +155,8 @@ class ValueProof:
 
     def _by_diagrams(self, goal: int) -> dict[int, bool] | None:
         """Wide words need their bits interleaved, and many narrow ones need them apart."""
-        apart, places = sorted(self._gates.support([goal])), {}
+        apart = sorted(self._gates.support([goal]))
+        places: dict[int, int] = {}
         words = [
             total.bits for total in dict.fromkeys(map(self._statement.totals.get, apart)) if total
         ]
