@@ -195,6 +195,7 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
             _argument(
                 "--folders", "plant them in built folders of random networks", action="store_true"
             ),
+            _argument("--prove", "likewise, and try to prove each", action="store_true"),
             *_shared(Reading, "input_type"),
             *_shared(Hardware, "target_cycles", "folding"),
             *_shared(Settings, "seed", "workers"),

@@ -19,6 +19,7 @@ from popcheck.scripts.api.verify import verify
 from popcheck.scripts.mutation.rtl_faults import Mutant, mutants_of, swapped_signals
 from popcheck.scripts.mutation.trials import NO_VERDICT, Trial, TrialRunner
 from popcheck.scripts.mutation.verdicts import Score, Status, Verdict
+from popcheck.scripts.proof.prove import prove
 from popcheck.scripts.synthesis.flow import yosys
 from popcheck.tb.checking.failure import Failure
 from popcheck.tb.stimulus.frames import random_frames
@@ -28,6 +29,9 @@ from popcheck.tb.targets.trees import STAND_IN
 
 _FIRST_NETWORK = 10_000  # no test or regression uses seeds this high
 _FAULTS_EACH = 8
+_PROOF_SECONDS = 60
+# Checks of the rate, or of what lies inside a unit. A proof says nothing about those.
+_NOT_CLAIMED = ("cycles_per_frame", "popcount", "accumulator", "compressor_tree")
 _NETLIST_FRAMES, _NETLIST_CYCLES = 2**18, 2**21  # whichever comes first
 
 
@@ -69,14 +73,29 @@ class _NetlistRun(Trial):
         return report.first_failure
 
 
-def folder_campaign(runner: TrialRunner, count: int, seed: int, sim: str) -> Score:
-    """Each of the `count` faults compiles, and lies in text that its design elaborates."""
+@dataclass(frozen=True, eq=False)
+class _PlainProve(Trial):
+    def __call__(self) -> Failure | None:
+        with tempfile.TemporaryDirectory() as name:
+            OutFolder(name).write(self.files)
+            first = prove(self.network, rtl=name, timeout=_PROOF_SECONDS, workers=1).first_failure
+        return first and Failure(first.status, first.unit, expected="a proof", actual=first.detail)
+
+
+def folder_campaign(
+    runner: TrialRunner, count: int, seed: int, sim: str, proving: bool = False
+) -> Score:
+    """Each of the `count` faults compiles, and lies in text that its design elaborates.
+
+    With `proving`, it is `prove` that is on trial.
+    """
     trials = []
     for number in range(-(-count // _FAULTS_EACH)):
         name = f"network {(network_seed := _FIRST_NETWORK * (seed + 1) + number)}"
         network, options = random_network(network_seed)
         files = folder_files(plan(network, options), name)
-        trials.append(_PlainVerify(name, network, options, files, np.zeros(0, np.int8), sim, seed))
+        kind = _PlainProve if proving else _PlainVerify
+        trials.append(kind(name, network, options, files, np.zeros(0, np.int8), sim, seed))
     failures = runner.pool.map(lambda each: runner.failure(each, each.files), trials, " designs")
     for trial, failure in zip(trials, failures, strict=True):
         if failure:
@@ -88,7 +107,7 @@ def folder_campaign(runner: TrialRunner, count: int, seed: int, sim: str) -> Sco
         for mutant in _faults(trial, np.random.default_rng([seed, number])):
             faulty = replace(trial, files={**trial.files, mutant.file: mutant.text})
             if mutant.kind == "bit" or runner.screen(faulty, unchanged) == "changed":
-                status, detail = fate(runner, faulty, trial)
+                status, detail = (fate_in_proof if proving else fate)(runner, faulty, trial)
                 if status != "invalid":
                     break
         return Verdict(mutant.name, mutant.kind, *mutant.described, status, detail, trial.name)
@@ -105,6 +124,16 @@ def fate(runner: TrialRunner, faulty: Trial, correct: Trial) -> tuple[Status, st
         status: Status = "undecided" if failure.check in NO_VERDICT else "survived"
         return status, f"in its netlist, {failure}"
     return "equivalent", "a long run of its netlist equals the model"
+
+
+def fate_in_proof(runner: TrialRunner, faulty: Trial, correct: Trial) -> tuple[Status, str]:
+    """A mutant that is proved survives if `verify` finds a wrong value or a broken rule in it."""
+    if failure := runner.failure(faulty, correct.files):
+        return "undecided" if failure.check in NO_VERDICT else "killed", str(failure)
+    failure = runner.failure(_PlainVerify(**vars(faulty)), correct.files)
+    if not failure or failure.check in _NOT_CLAIMED:
+        return "equivalent", f"proved, and verify gives {failure or 'a pass'}"
+    return "undecided" if failure.check in NO_VERDICT else "survived", f"proved, but {failure}"
 
 
 def _faults(trial: Trial, rng: np.random.Generator) -> Iterator[Mutant]:

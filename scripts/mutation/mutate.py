@@ -34,6 +34,7 @@ def mutate(
     count: int = 200,
     module: Sequence[str] = (),
     folders: bool = False,
+    prove: bool = False,
     seed: int = 0,
     sim: str | None = None,
     workers: int | None = None,
@@ -43,7 +44,8 @@ def mutate(
 ) -> Score:
     """Plant faults in the handwritten RTL or, given a `model`, in its memory images.
 
-    With `folders`, plant them anywhere in the built folders of random networks.
+    With `folders`, plant them anywhere in the built folders of random networks. `prove` does
+    the same, and runs `popcheck prove` on each.
     The options are those of `popcheck mutate`. A run into the same `out` resumes.
     """
     folder = OutFolder(out)
@@ -54,12 +56,17 @@ def mutate(
         raise InputError(f"--{min(options).replace('_', '-')} needs a MODEL")
     if model is not None and module:
         raise InputError("--module chooses among the RTL's faults; leave out MODEL")
+    folders |= prove
     if folders and (model is not None or module):
-        raise InputError("--folders makes its own networks; leave out MODEL and --module")
+        raise InputError(
+            "--folders and --prove make their own networks; leave out MODEL and --module"
+        )
     with open_pool(workers, progress=progress) as pool:
         runner = TrialRunner(pool, ResultCache(folder), timeout)
         if folders:
-            score = folder_campaign(runner, count, seed, tools.simulator(sim or "verilator").name)
+            score = folder_campaign(
+                runner, count, seed, tools.simulator(sim or "verilator").name, prove
+            )
         elif model is None:
             # These designs are tiny, and Icarus has run one before Verilator has compiled it.
             trials = corner_trials(CORNERS, tools.simulator(sim or "icarus").name, seed)

@@ -39,9 +39,12 @@ class ArgmaxKind(Kind[Argmax]):
         def better(earlier: Bits, later: Bits) -> Bits:
             return gates.choose(gates.less(earlier[width:], later[width:]), earlier, later)
 
-        entries = [constant(at, width) + rank for at, rank in enumerate(ranks.tolist())]
-        beats = [in_pairs(better, entries[at : at + lanes]) for at in range(0, len(entries), lanes)]
-        return [reduce(better, beats)[:width]]
+        def best_from(first: int) -> Bits:
+            beat = enumerate(ranks[first : first + lanes].tolist())
+            best = in_pairs(better, [constant(lane, width) + rank for lane, rank in beat])
+            return gates.add(best[:width], constant(first, width)) + best[width:]
+
+        return [reduce(better, map(best_from, range(0, len(ranks), lanes)))[:width]]
 
     @classmethod
     def example(cls, draft: Draft) -> None:

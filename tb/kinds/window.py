@@ -30,7 +30,7 @@ class WindowKind(MovingKind[Window]):
         numbers = DataType(0, len(x) + len(fill))
         numbered = replace(layer, in_type=numbers, fill=len(x) + np.arange(len(fill)))
         codes = np.concatenate([widened(x, layer.in_type, layer.out_type), fill])
-        return codes.take(numbered(np.arange(len(x))[None])[0], axis=0)
+        return np.asarray(codes[numbered(np.arange(len(x))[None])[0]])
 
     @classmethod
     def example(cls, draft: Draft) -> None:
