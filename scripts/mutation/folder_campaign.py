@@ -79,7 +79,9 @@ class _PlainProve(Trial):
         with tempfile.TemporaryDirectory() as name:
             OutFolder(name).write(self.files)
             first = prove(self.network, rtl=name, timeout=_PROOF_SECONDS, workers=1).first_failure
-        return first and Failure(first.status, first.unit, expected="a proof", actual=first.detail)
+        if not first:
+            return None
+        return Failure(first.status, first.unit, expected="a proof", actual=first.detail)
 
 
 def folder_campaign(

@@ -20,6 +20,8 @@ from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.rtl.generate.manifest import ANOTHERS, Manifest, read_manifest
 from popcheck.rtl.generate.options import Hardware
+from popcheck.rtl.generate.stream_map import STREAMS as STREAM_MAP
+from popcheck.rtl.generate.verilog import top_ports
 from popcheck.scripts import tools
 from popcheck.scripts.api.inputs import as_built, plan_for, read_inputs
 from popcheck.scripts.api.options import Options
@@ -36,7 +38,7 @@ from popcheck.tb.formal.prover.gates import Unprovable
 from popcheck.tb.formal.prover.parts import LAST_LINK, Part, parts_of, whole_of
 from popcheck.tb.formal.prover.progress import unfinished_link
 from popcheck.tb.options import Effort
-from popcheck.tb.targets.folder_files import Damaged, streamed_weights
+from popcheck.tb.targets.folder_files import Damaged, check_stream_map, streamed_weights
 
 LOGIC = "logic"
 _TRACE, _REPLAY = "trace.vcd", "replay"
@@ -126,6 +128,10 @@ def _findings(
     top, began = design.options.top, time.monotonic()
     try:
         weights = streamed_weights(design, place)
+        if (place / STREAM_MAP).exists() and (
+            wrong := check_stream_map(design, place / STREAM_MAP)
+        ):
+            raise Damaged(wrong)
         modules = elaborate(place, manifest, fresh, work, effort)
     except (Unprovable, Damaged) as reason:
         return [Finding([Claim(top, LOGIC, "undecided", time.monotonic() - began, str(reason))])]
@@ -137,7 +143,9 @@ def _findings(
         else parts_of(design, weights, manifest.zero_padding)
     )
     links = (*design.link, LAST_LINK, *(each.port for each in weights.values()))
-    prover = Prover(modules, whole, links, tools.cache_folder() / "proofs", effort)
+    ports = {name: direction for direction, _, name in top_ports(design)}
+    abc = tools.install("yosys").program.with_name("yosys-abc")
+    prover = Prover(modules, whole, ports, links, tools.cache_folder() / "proofs", effort, abc)
 
     def call(task: Callable[[], Finding], unit: str, claims: tuple[str, ...] = ()) -> Finding:
         started = time.monotonic()

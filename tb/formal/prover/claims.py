@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -21,9 +21,10 @@ from popcheck.tb.formal.prover.gates import Unprovable
 from popcheck.tb.formal.prover.limits import limited
 from popcheck.tb.formal.prover.modules import read_modules
 from popcheck.tb.formal.prover.parts import Part, circuit_of
-from popcheck.tb.formal.prover.refutation import frames_that_show, refute
+from popcheck.tb.formal.prover.refutation import refute
 from popcheck.tb.formal.prover.trial import Trial
-from popcheck.tb.formal.prover.values import ValueProof
+from popcheck.tb.formal.prover.values import prove_values
+from popcheck.tb.formal.prover.witness import frames_that_show
 from popcheck.tb.kinds.base import kind_of
 from popcheck.tb.options import Effort
 from popcheck.tb.sim.fingerprint import fingerprint
@@ -55,9 +56,11 @@ class Finding:
 class Prover:
     modules: Path  # Yosys's JSON
     whole: Part
+    ports: Mapping[str, str]  # the direction of each that the top level must have
     links: tuple[str, ...]
     cache: Path
     effort: Effort
+    abc: Path
 
     def prove(self, part: Part) -> Finding:
         claims: list[Claim] = []
@@ -79,7 +82,7 @@ class Prover:
                 control = explore(part, circuit)
                 resting = np.unique(control.levels(control.resting()), axis=0)
                 settle("proved")
-                ValueProof(circuit, control, boxes, self._contracts(boxes)).run()
+                prove_values(circuit, control, boxes, self._contracts(boxes), self.abc)
                 settle("proved")
                 _keep(kept, resting)
                 return Finding(claims, resting)
@@ -107,11 +110,13 @@ class Prover:
                 found = Finding(
                     [Claim(part.name, claim, "refuted", 0, fault.text)], None, fault.waves
                 )
-                found = replace(found, frames=frames_that_show(trial, self.whole, fault))
+                found = replace(found, frames=frames_that_show(trial, self.whole, doubt, fault))
         return found
 
     def _circuit(self, part: Part, boxes: Boxes, plain: bool = False) -> Circuit:
         modules = read_modules(self.modules)
+        for port, _ in sorted(self.ports.items() - modules[self.whole.name].directions.items()):
+            raise Unprovable(f"the top level has no {self.ports[port]} {port}; keep it as built")
         flattener = Flattener(modules, (*boxes.products, *boxes.adders), boxes.adding, plain)
         links = () if part.name == self.whole.name else self.links
         return circuit_of(part, modules[self.whole.name], flattener, links)
@@ -119,7 +124,7 @@ class Prover:
     def _contracts(self, boxes: Boxes) -> Callable[[Function], bool]:
         @cache
         def by_content(kept: Path) -> bool:
-            if not kept.exists() and boxes.holds(functions[kept]):
+            if not kept.exists() and boxes.holds(functions[kept], self.abc):
                 _keep(kept, np.zeros(0, np.int64))
             return kept.exists()
 

@@ -1,15 +1,28 @@
 """What the arithmetic boxes compute, proved once for each shape with its weights left free."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from popcheck.model.datatypes import DataType
 from popcheck.tb.formal.prover.circuit import Function
 from popcheck.tb.formal.prover.flatten import ADDER
-from popcheck.tb.formal.prover.gates import FALSE, Bits, nodes_of
-from popcheck.tb.formal.prover.solvers import MUCH_ROOM, TooHard, by_diagrams
+from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, nodes_of
+from popcheck.tb.formal.prover.solvers import (
+    LITTLE_ROOM,
+    MUCH_ROOM,
+    Sat,
+    TooHard,
+    by_diagrams,
+    equal_above_shared,
+    unlikely,
+)
+from popcheck.tb.formal.prover.sweeping import never_true
 from popcheck.tb.formal.prover.words import Words, integer, resized
 
 _SIGNS = DataType(-1, 1)
+_CONFLICTS = 2_000
+_NARROW_BITS = 4  # of an input and its weight. The sums of wider products outgrow any BDD
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,7 @@ class Boxes:
         """Of an input, as the products take it."""
         return _SIGNS if self.in_type.bipolar and not self.agreements else self.in_type
 
-    def holds(self, function: Function) -> bool:
+    def holds(self, function: Function, abc: Path) -> bool:
         """Whether this box is proved to compute that, modulo 2 ** its `result`'s width."""
         gates, inputs, outputs = Words(), function.inputs, function.outputs
         # The statement is built in a copy, so that the function stays as it was.
@@ -50,11 +63,8 @@ class Boxes:
             order = nodes_of(bit for x, w in lanes for bit in (*x, *w))
         else:
             return False
-        try:
-            differs = gates.equal(got, wanted) ^ 1
-            return not differs or by_diagrams(gates, differs, order, MUCH_ROOM) is None
-        except TooHard:
-            return False
+        narrow = self.lane_type.bits + self.weight_type.bits <= _NARROW_BITS
+        return _always_equal(gates, got, wanted, order, narrow, abc)
 
     def _is_adder(self, function: Function) -> bool:
         widths = {name: len(bits) for name, bits in (function.inputs | function.outputs).items()}
@@ -93,6 +103,25 @@ class Boxes:
             else:
                 total = gates.add(total, gates.multiply(value, integer(w, self.weight_type, width)))
         return total
+
+
+def _always_equal(
+    gates: Words, got: Bits, wanted: Bits, order: list[int], narrow: bool, abc: Path
+) -> bool:
+    """A large BDD comes last, since a fault is found far sooner without one."""
+    if equal_above_shared(gates, got, wanted):
+        return True
+    differs, solver = gates.equal(got, wanted) ^ 1, Sat(gates)
+    with suppress(TooHard):
+        return by_diagrams(gates, differs, order, LITTLE_ROOM) is None
+    for literal in (TRUE, *unlikely(gates, got, 8)):
+        with suppress(TooHard):
+            if solver.satisfy([literal, differs], _CONFLICTS):
+                return False
+    with suppress(TooHard):
+        if narrow:
+            return by_diagrams(gates, differs, order, MUCH_ROOM) is None
+    return never_true(gates, differs, abc)
 
 
 def result(gates: Words, dot: Bits, carry: int) -> Bits:

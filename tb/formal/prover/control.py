@@ -29,6 +29,7 @@ class Doubt(Exception):
     # Each is cycles x channels, from reset: whether a source offers, or a sink is ready.
     paths: list[Bools] = field(default_factory=list)
     rows: dict[str, Ints] = field(default_factory=dict)  # of input, that may show a fault
+    needed: dict[str, Bools] = field(default_factory=dict)  # the bits of those that matter most
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,9 @@ class Module:
     def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
         self.name = name.partition("$")[0] or name  # slang adds the instance's path
         self.cells: Mapping[str, Cell] = stored["cells"]
-        self.wires: dict[str, list[Net]] = {n: w["bits"] for n, w in stored["netnames"].items()}
+        self.wires: dict[str, list[Net]] = {
+            n: w["bits"] for n, w in (stored["netnames"] | stored["ports"]).items()
+        }
         self.directions: dict[str, str] = {n: p["direction"] for n, p in stored["ports"].items()}
         self.is_empty = "blackbox" in stored["attributes"]
 

@@ -2,15 +2,17 @@
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dd.cudd import BDD
 from pysat.solvers import Cadical195
 
 from popcheck.tb.formal.prover.gates import Bits, Gates
+from popcheck.tb.formal.prover.words import Words
 
 Assignment = dict[int, bool]  # by node
-LITTLE_ROOM, MUCH_ROOM = 2**26, 2**30
+_LEAST_ROOM, LITTLE_ROOM, MUCH_ROOM = 2**23, 2**25, 2**30  # bytes
 
 
 class TooHard(Exception):
@@ -49,6 +51,31 @@ def by_diagrams(gates: Gates, goal: int, order: Sequence[int], room: int) -> Ass
     if (found := diagrams.example(diagrams.of(gates, [goal])[0])) is None:
         return None
     return {node: found.get(at, False) for at, node in enumerate(order)}
+
+
+def equal_above_shared(gates: Words, one: Bits, other: Bits) -> bool:
+    """Whether they are equal even with any values in the place of the logic that they share."""
+    if not (differs := gates.equal(one, other) ^ 1):
+        return True
+    shared = set(gates.cone(one)) & set(gates.cone(other))
+    if not any(gates.fanins[node] for node in gates.support([differs], shared)):
+        return False
+    with suppress(TooHard):
+        order = sorted(gates.support([differs], shared), reverse=True)
+        return by_diagrams(gates, differs, order, _LEAST_ROOM) is None
+    return False
+
+
+def plainest(gates: Gates, literal: int) -> int:
+    """A constant or one of its own variables, perhaps inverted, if it always equals one."""
+    diagrams = Diagrams(_LEAST_ROOM)
+    diagrams.known |= {node: diagrams.variable() for node in gates.support([literal])}
+    with suppress(TooHard):
+        (function,) = diagrams.of(gates, [literal])
+        for node, each in diagrams.known.items():
+            if function in (each, ~each):
+                return 2 * node + int(function != each)
+    return literal
 
 
 class Sat:

@@ -9,6 +9,7 @@ from popcheck.model.datatypes import DataType, Ints, from_bits
 from popcheck.tb.formal.prover.circuit import Function
 from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, assigned
+from popcheck.tb.formal.prover.solvers import plainest
 from popcheck.tb.formal.prover.statement import Statement, linear
 from popcheck.tb.formal.prover.terms import Application, Terms
 from popcheck.tb.formal.prover.words import integer, number, resized
@@ -51,6 +52,13 @@ class Sums:
                 known |= assigned(each.outputs, outputs) | {0: FALSE}
         return gates.copy(gates, literals, known) if known else literals
 
+    def _plainly(self, literals: Ints) -> Ints:
+        """With a variable or a constant in the place of any logic that comes to no more."""
+        gates = self._terms.gates
+        return np.array(
+            [plainest(gates, bit) if gates.fanins[bit >> 1] else bit for bit in literals.tolist()]
+        )
+
     def _sum(self, word: Bits) -> Linear | None:
         """What `word` equals, modulo 2 ** its width."""
         factors, offset = np.zeros(len(self._statement.summed), np.int64), 0
@@ -70,7 +78,7 @@ class Sums:
             elif not self._holds(each.function):
                 return None
             elif "sum" in each.function.outputs and bits == each.outputs and not carry:
-                ports = _by_port(each.function.inputs, each.inputs.tolist())
+                ports = _by_port(each.function.inputs, self._plainly(each.inputs).tolist())
                 pending += [(ports["base"], FALSE), (ports["more"], ports.get("carry", [FALSE])[0])]
             elif "dot" in each.function.outputs and (found := self._products(each, bits, carry)):
                 factors += found[0]
@@ -83,7 +91,7 @@ class Sums:
         """What `bits` + `carry` equals, if they are this box's outputs, extended without loss."""
         boxes, statement = self._boxes, self._statement
         ports, outputs = (
-            _by_port(each.function.inputs, each.inputs),
+            _by_port(each.function.inputs, self._plainly(each.inputs)),
             _by_port(each.function.outputs, each.outputs),
         )
         lanes = ports["inputs"].reshape(-1, boxes.lane_type.bits)

@@ -1,10 +1,10 @@
 """Run a part's real logic from power-up, and hold its outputs against the model and the rules.
 
-Nothing is cut or boxed here, so a fault that this finds is a trace from reset.
+Nothing is cut or boxed here, so a fault that this finds is a trace from reset in cycle 0.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,9 +12,14 @@ from popcheck.model.datatypes import Array, Bools, Ints
 from popcheck.tb.formal.prover.circuit import Circuit
 from popcheck.tb.formal.prover.control import begun, data_wires, handshake
 from popcheck.tb.formal.prover.cycle import Cycle
-from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN
+from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits
 from popcheck.tb.formal.prover.parts import RESET, Part
 from popcheck.tb.formal.prover.samples import Rows, columns
+
+# By cycle and variable, for what is otherwise drawn at random: the power-up state, padding, data
+# that is not valid, and whatever is undefined.
+Loose = Mapping[int, Mapping[int, bool]]
+_LISTENING = 16  # cycles, after the last beat that is due
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,153 +29,150 @@ class Case:
     # After that, sources offer and sinks are ready in this share of the cycles. At 0, sources
     # always offer, and a sink waits until it has seen valid.
     share: float = 1.0
-    power_up: Array | None = None  # for each flip-flop, or UNKNOWN to draw it at random
 
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    check: str  # as `verify` names it
+    check: str  # "value", or the name that `verify` has for it
     text: str
     case: Case
     row: int  # of the case's, in which it showed
     waves: dict[str, Array]  # by wire, cycles x bits
 
 
+@dataclass(eq=False)
+class Record:
+    """By cycle, each with a row for every case."""
+
+    chosen: list[Bools] = field(default_factory=list)  # by the neighbours
+    counts: list[Ints] = field(default_factory=list)
+    pins: list[Array] = field(default_factory=list)  # packed
+    fault: Fault | None = None
+
+
 class Trial:
     def __init__(self, part: Part, circuit: Circuit) -> None:
-        self.part, self.circuit, self._inputs = part, circuit, len(part.inputs)
+        self.part, self.circuit = part, circuit
         self.flops, self.following = list(circuit.flops), list(circuit.flops.values())
         self.wires, (self.theirs, self.ours) = data_wires(part, circuit), handshake(part, circuit)
-        self._pins = [bit for bits in circuit.pins.values() for bit in bits]
-        self.cycle = Cycle(circuit, self._pins + self.following)
-        self.offered: list[
-            Ints
-        ] = []  # by cycle of the last run: cases x the beat on each input, or -1
-        self.chosen: list[Bools] = []
+        self.pins = [bit for bits in circuit.pins.values() for bit in bits]
+        self.cycle = Cycle(circuit, self.pins + self.following)
 
-    def run(self, cases: Sequence[Case], cycles: int) -> Fault | None:
-        """The first fault. All cases send as many rows."""
-        part, inputs, rng = self.part, self._inputs, np.random.default_rng(0)
-        beats = self._beats(cases)
-        totals, everyone = np.array([each.shape[1] for each in beats]), np.arange(len(cases))
-        counts = np.zeros((len(cases), len(beats)), np.int64)
-        waiting, share = counts > 0, np.array([[case.share] for case in cases])
-        paths = np.full((max(len(case.path) for case in cases), *counts.shape), UNKNOWN, np.int8)
-        state = np.full((len(self.flops), len(cases)), UNKNOWN, np.int8)
+    def run(self, cases: Sequence[Case], loose: Loose | None = None) -> Record:
+        """Up to the first fault. All cases send as many rows."""
+        return _Playing(self, cases, loose or {}).play()
+
+
+class _Playing:
+    def __init__(self, trial: Trial, cases: Sequence[Case], loose: Loose) -> None:
+        self._trial, self._cases, self._loose, part = trial, cases, loose, trial.part
+        self._inputs, self._rng, self._now = len(part.inputs), np.random.default_rng(0), 0
+        tensors = part.model({n: np.concatenate([c.rows[n] for c in cases]) for n in part.given})
+        beats = (part.beats_of(channel, tensors) for channel in part.channels)
+        self._beats = [each.reshape(len(cases), -1, each.shape[2]) for each in beats]
+        self._totals = np.array([each.shape[1] for each in self._beats])
+        self._counts = np.zeros((len(cases), len(part.channels)), np.int64)
+        self._waiting, self._share = self._counts > 0, np.array([[case.share] for case in cases])
+        longest = max(len(case.path) for case in cases)
+        self._paths = np.full((longest + 2, *self._counts.shape), UNKNOWN, np.int8)
         for at, case in enumerate(cases):
-            paths[: len(case.path), at] = case.path
-            state[:, at] = UNKNOWN if case.power_up is None else case.power_up
-        state, kept, idle = _drawn(state, rng), state, np.zeros(len(cases), np.int64)
-        waves, self.offered, self.chosen, after_last = [], [], [], 0
-        for now in range(-1, cycles):
-            chosen = np.where(share > 0, rng.random(counts.shape) < share, waiting)
-            chosen[:, :inputs] |= share == 0
-            free = np.ones(len(cases), bool)
-            if 0 <= now < len(paths):
-                free = paths[now, :, 0] == UNKNOWN
-                chosen = np.where(free[:, None], chosen, paths[now] == TRUE)
-            chosen[:, :inputs] = ((chosen | waiting) & (counts < totals) & (now > 0))[:, :inputs]
-            due = [
-                each[everyone, np.minimum(n, each.shape[1] - 1)]
-                for each, n in zip(beats, counts.T, strict=True)
-            ]
-            given = [
-                (self.flops, state),
-                (self.theirs, chosen.T),
-                (self.circuit.pins[RESET], np.full((1, 1), now >= 0)),
-            ]
-            given += [
-                (self.wires[at], _drawn(np.where(chosen[:, at], due[at].T, UNKNOWN), rng))
-                for at in range(inputs)
-            ]
-            given.append(
-                (
-                    self.cycle.undefined,
-                    rng.integers(2, size=(len(self.cycle.undefined), len(cases)), dtype=np.int8),
+            self._paths[1 : 1 + len(case.path), at] = case.path
+        self._state = self._kept = self._drawn(trial.flops)
+        self._idle = np.zeros(len(cases), np.int64)
+        self._record = Record()
+
+    def play(self) -> Record:
+        part, heard = self._trial.part, 0
+        most = len(self._paths) + 8 * part.cycles * self._totals[0] // part.inputs[0].beats + 1000
+        while self._now < most and heard < _LISTENING and not self._record.fault:
+            self._tick()
+            self._now += 1
+            heard += bool((self._counts >= self._totals).all())
+        return self._record
+
+    def _tick(self) -> None:
+        trial, inputs, cases = self._trial, self._inputs, len(self._cases)
+        chosen, steady = self._choices()
+        due = [
+            beats[np.arange(cases), np.minimum(count, beats.shape[1] - 1)].T
+            for beats, count in zip(self._beats, self._counts.T, strict=True)
+        ]
+        given = [(trial.flops, self._state), (trial.theirs, chosen.T)]
+        given.append((trial.circuit.pins[RESET], np.full((1, 1), self._now > 0)))
+        given.append((trial.cycle.undefined, self._drawn(trial.cycle.undefined)))
+        for wires, beat, offered in zip(trial.wires[:inputs], due, chosen.T, strict=False):
+            given.append((wires, self._drawn(wires, np.where(offered, beat, UNKNOWN))))
+        read = trial.cycle.run(cases, given)
+        self._state = self._drawn(trial.following, read(trial.following))
+        self._record.chosen.append(chosen)
+        self._record.counts.append(self._counts)
+        self._record.pins.append(np.packbits(read(trial.pins).T == TRUE, axis=1))
+        if not self._now:
+            return
+        ours = self._drawn(trial.ours, read(trial.ours)).T == TRUE
+        valid = np.hstack([chosen[:, :inputs], ours[:, inputs:]])
+        ready = np.hstack([ours[:, :inputs], chosen[:, inputs:]])
+        got = [*due[:inputs], *(self._drawn(wires, read(wires)) for wires in trial.wires[inputs:])]
+        wrong = [((a != b) & (b != UNKNOWN)).any(axis=0) for a, b in zip(got, due, strict=True)]
+        still = steady & (valid == self._waiting).all(axis=1) & ~(valid & ready).any(axis=1)
+        broken = {
+            "quiet_in_reset": valid & (self._now == 1),
+            "valid_held": self._waiting & ~valid,
+            "surplus_beat": valid & ~begun(trial.part, self._counts, valid),
+            "value": valid & np.transpose(wrong),
+            "hang": self._repeats(still)[:, None] & (self._counts < self._totals),
+        }
+        for check, where in broken.items():
+            for case, at in np.argwhere(where)[: not self._record.fault].tolist():
+                self._record.fault = self._fault(
+                    check, case, at, got[at][:, case], due[at][:, case]
                 )
-            )
-            read = self.cycle.run(len(cases), given)
-            state, ours = _drawn(read(self.following), rng), _drawn(read(self.ours), rng).T == TRUE
-            waves.append(np.packbits(read(self._pins) == TRUE, axis=0))
-            self.offered.append(np.where(chosen, counts, -1)[:, :inputs])
-            self.chosen.append(chosen)
-            if now < 0:
-                continue
-            valid = np.hstack([chosen[:, :inputs], ours[:, inputs:]])
-            ready = np.hstack([ours[:, :inputs], chosen[:, inputs:]])
-            got = [_drawn(read(wires), rng).T for wires in self.wires[inputs:]]
-            wrong = np.zeros_like(valid)
-            for at, beat in enumerate(got, inputs):
-                wrong[:, at] = ((beat != due[at]) & (due[at] != UNKNOWN)).any(axis=1)
-            # With steady neighbours, a state that comes again with no beat between is a hang.
-            steady = free & (share[:, 0] % 1 == 0) & (now > 0) & ~(valid & ready).any(axis=1)
-            idle = np.where(steady & ((valid & ~ready) == waiting).all(axis=1), idle + 1, 0)
-            hung = (idle > 1) & (state == kept).all(axis=0)
-            kept = np.where(idle & (idle - 1) == 0, state, kept)
-            broken = {
-                "quiet_in_reset": valid & (now == 0),
-                "valid_held": waiting & ~valid,
-                "surplus_beat": valid & ~begun(part, counts, valid),
-                "value": valid & wrong,
-                "hang": hung[:, None] & (counts < totals),
-            }
-            for check, where in broken.items():
-                for case, at in np.argwhere(where)[:1].tolist():
-                    text = self._described(check, now + 1, at, int(counts[case, at]))
-                    if check == "value":
-                        real = due[at][case] != UNKNOWN
-                        right, seen = (
-                            _number(each[case] * real) for each in (due[at], got[at - inputs])
-                        )
-                        text += f" is {seen:#x}, and should be {right:#x}"
-                    row = min(counts[case, at], totals[at] - 1) // part.channels[at].beats
-                    return Fault(
-                        check,
-                        text,
-                        cases[case],
-                        int(row),
-                        self._waves([each[:, case] for each in waves]),
-                    )
-            counts, waiting = counts + (valid & ready), valid & ~ready
-            after_last += bool((counts >= totals).all())
-            if after_last > 16:
-                break
-        return None
+        self._counts, self._waiting = self._counts + (valid & ready), valid & ~ready
 
-    def _beats(self, cases: Sequence[Case]) -> list[Array]:
-        """For each channel, cases x beats x wires."""
-        part = self.part
-        tensors = part.model(
-            {n: np.concatenate([case.rows[n] for case in cases]) for n in part.given}
-        )
-        made = (part.beats_of(channel, tensors) for channel in part.channels)
-        return [each.reshape(len(cases), -1, each.shape[2]) for each in made]
+    def _choices(self) -> tuple[Bools, Bools]:
+        """The neighbours', and the cases in which those depend on nothing but what is waiting."""
+        inputs, share = self._inputs, self._share
+        chosen = np.where(share > 0, self._rng.random(self._counts.shape) < share, self._waiting)
+        chosen[:, :inputs] |= share == 0
+        path = self._paths[min(self._now, len(self._paths) - 1)]
+        chosen = np.where(path == UNKNOWN, chosen, path == TRUE)
+        offers = (chosen | self._waiting) & (self._counts < self._totals) & (self._now > 1)
+        chosen[:, :inputs] = offers[:, :inputs]
+        return chosen, (path[:, 0] == UNKNOWN) & (share[:, 0] % 1 == 0) & (self._now > 1)
 
-    def _described(self, check: str, cycle: int, at: int, count: int) -> str:
-        channel = self.part.channels[at]
+    def _repeats(self, still: Bools) -> Bools:
+        """Whether a state has come again while nothing else changed, and so will for ever."""
+        self._idle = idle = np.where(still, self._idle + 1, 0)
+        again: Bools = (idle > 1) & (self._state == self._kept).all(axis=0)
+        self._kept = np.where(idle & (idle - 1) == 0, self._state, self._kept)
+        return again
+
+    def _drawn(self, literals: Bits, labels: Array | None = None) -> Array:
+        """Their labels x cases, with a bit in the place of each UNKNOWN."""
+        found = np.full((len(literals), len(self._cases)), UNKNOWN, np.int8)
+        found[:] = UNKNOWN if labels is None else labels
+        if loose := self._loose.get(self._now):
+            fixed = np.array([loose.get(bit, UNKNOWN) for bit in literals], np.int8)
+            found = np.where(found == UNKNOWN, fixed[:, None], found)
+        unknown = found == UNKNOWN
+        found[unknown] = self._rng.integers(2, size=np.count_nonzero(unknown))
+        return found
+
+    def _fault(self, check: str, case: int, at: int, got: Array, due: Array) -> Fault:
+        channel, count = self._trial.part.channels[at], int(self._counts[case, at])
         beat = f"beat {count:,} of {channel.name}"
+        seen, right = columns(np.column_stack([got, due]) * (due != UNKNOWN)[:, None])
+        tlast = ", with TLAST on top," if len(channel.data) > 1 else ""
         what = {
             "quiet_in_reset": f"{channel.valid} is high after a reset",
             "valid_held": f"{channel.valid} falls before {beat} is taken",
             "surplus_beat": f"{beat} is offered before any of its input",
-            "value": beat + (", with TLAST on top," if len(channel.data) > 1 else ""),
+            "value": f"{beat}{tlast} is {seen:#x}, and should be {right:#x}",
             "hang": f"it has stopped for good, short of {beat}",
         }
-        return f"in cycle {cycle:,}, {what[check]}"
-
-    def _waves(self, packed: list[Array]) -> dict[str, Array]:
-        bits, pins = np.unpackbits(np.array(packed), axis=1), self.circuit.pins
-        parts = np.split(bits, np.cumsum([len(each) for each in pins.values()]), axis=1)
-        return dict(zip(pins, parts, strict=False))
-
-
-def _drawn(labels: Array, rng: np.random.Generator) -> Array:
-    """With a random bit for each UNKNOWN."""
-    found = labels.astype(np.int8)
-    unknown = found > TRUE
-    found[unknown] = rng.integers(2, size=np.count_nonzero(unknown))
-    return found
-
-
-def _number(bits: Array) -> int:
-    return columns(bits[:, None].astype(np.uint8))[0]
+        pins = self._trial.circuit.pins
+        bits = np.unpackbits(np.array([each[case] for each in self._record.pins]), axis=1)
+        ends = np.cumsum([len(each) for each in pins.values()])
+        waves = dict(zip(pins, np.split(bits, ends, axis=1), strict=False))
+        row = min(count, int(self._totals[at]) - 1) // channel.beats
+        return Fault(check, f"in cycle {self._now:,}, {what[check]}", self._cases[case], row, waves)
