@@ -22,6 +22,7 @@ class Settings:
     progress: bool = False  # show a bar
     fail_fast: bool = False  # a simulator skips the runs after one that fails
     code_coverage: Path | None = None  # a folder that collects Verilator's counts
+    yosys: Path | None = None  # with it, compressor trees are proved and not simulated
 
     def __post_init__(self) -> None:
         if not 0 <= self.stall <= 0.95:

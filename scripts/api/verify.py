@@ -1,6 +1,7 @@
 """`verify`: does the source equal the model, and the model the RTL?"""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +63,9 @@ def verify(
         )
 
         def run(frames: Ints, bar: Progress | None) -> Result:
-            return verify_folder(
-                design, place, frames, simulator, chosen.settings, bar, rtl is None
-            )
+            yosys = tools.find("yosys")
+            settings = replace(chosen.settings, yosys=yosys.program if yosys else None)
+            return verify_folder(design, place, frames, simulator, settings, bar, rtl is None)
 
         return request.carry_out(inputs, Subject.of(inputs.model.name, design), run)
 

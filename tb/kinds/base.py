@@ -15,9 +15,8 @@ from popcheck.rtl.generate.memory import Memory
 from popcheck.rtl.generate.options import Fold, Hardware
 from popcheck.rtl.units.base import Place, Unit, unit_kind
 from popcheck.tb.formal.proof import Proof
-from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.gates import Bits
-from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.statement import Boxes, Codes, Statement
 from popcheck.tb.sim.env import Env, PeProbe
 from popcheck.tb.stimulus.draft import Draft
 

@@ -9,9 +9,8 @@ from popcheck.model.layers.sum_pool import SumPool
 from popcheck.model.numbers import divisors
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
-from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.gates import Bits
-from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.statement import Boxes, Codes, Statement
 from popcheck.tb.kinds.base import INT3, UINT2, Corners, Hits, Kind, Rng, at_rate, ends_of, unit_of
 from popcheck.tb.kinds.group_sum import COUNTS, ramp
 from popcheck.tb.stimulus.draft import Draft

@@ -49,7 +49,7 @@ def verify_rtl(
     bench = _with_sources(bench, design, weights, shipped, check, simulator)
     if settings.code_coverage and simulator.name == "verilator":
         bench = replace(bench, sources=_with_code_coverage(bench.sources))
-    work = partial(check.run, settings.seed, bench.sources, settings.code_coverage)
+    work = partial(check.run, settings, bench.sources)
     with in_background(work) as tree_failure:
         if settings.workers == 1:
             tree_failure.result()

@@ -1,12 +1,13 @@
 """Compressor trees are slow to simulate, so `popcheck_tree_sum` stands in for them where it may.
 
-It may if the tree's text is popcheck's own. Each shape that the design elaborates is then simulated
-beside the stand-in, and both outputs must agree in every cycle. An edited tree has no stand-in.
+It may if the tree's text is popcheck's own. Each shape that the design elaborates is then proved
+equal to the stand-in or, without Yosys or where that would take longer, simulated beside it. Both
+outputs must agree in every cycle. An edited tree has no stand-in.
 """
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from popcheck.rtl.generate.options import Fold
 from popcheck.rtl.units.base import Place, unit_kind
 from popcheck.rtl.units.matvec import weight_stream
 from popcheck.tb.checking.failure import Failure
+from popcheck.tb.options import Settings
 from popcheck.tb.sim.env import Env, LinkProbe, PeProbe, Weights
 from popcheck.tb.sim.fingerprint import digest, fingerprint
 from popcheck.tb.sim.harness import HARNESS, harness_files
@@ -30,6 +32,7 @@ from popcheck.tb.targets.shipped import Shipped, as_installed, unedited
 TREE, STAND_IN = "popcheck_tree", "popcheck_tree_sum"
 _BOTH = Path(__file__).parent / "hdl/both_trees.svh"
 _ROWS = 16
+_MOST_PROVED_LANES = 160  # past these, a proof takes longer than a build
 _VECTORS = {"verilator": 2048, "icarus": 128}
 _LANE_MICROSECONDS = 0.01  # of a real tree, for one cycle
 
@@ -132,6 +135,20 @@ def check_shapes(
     return None
 
 
+def is_proved(shape: Shape, yosys: Path, cache: Path) -> bool:
+    """Whether popcheck's own tree of this shape is proved equal to the stand-in."""
+    kept = cache / "proofs" / f"{digest(shape, fingerprint('rtl', 'tb'))}.tree"
+    if not kept.exists() and shape.lanes <= _MOST_PROVED_LANES:
+        from popcheck.tb.formal.prover.stand_in import are_equal  # slow to import
+
+        names = "LANES", "SHARE", "PIPELINE", "COUNT_W"
+        parameters = dict(zip(names, map(int, astuple(shape)), strict=True))
+        if are_equal(as_installed().text(), (TREE, STAND_IN), parameters, yosys):
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.touch()
+    return kept.exists()
+
+
 class TreeCheck:
     """The trees in one design."""
 
@@ -158,20 +175,24 @@ class TreeCheck:
         lanes = sum(shape.lanes for name, shape in self._trees if unit in ("", name))
         return lanes * _LANE_MICROSECONDS if self._edited else 0
 
-    def run(self, seed: int, bench: Sources, coverage: Path | None) -> Failure | None:
+    def run(self, settings: Settings, bench: Sources) -> Failure | None:
         """`bench` is the main build, whose flags this one shares."""
-        if not (shapes := {shape: name for name, shape in reversed(self._trees)}):
+        shapes, coverage = {s: name for name, s in reversed(self._trees)}, settings.code_coverage
+        if settings.yosys and not self._edited and not coverage:
+            yosys, cache = settings.yosys, self._simulator.cache
+            shapes = {s: name for s, name in shapes.items() if not is_proved(s, yosys, cache)}
+        if not shapes:
             return None
         text = self._shipped.text() if self._edited else beside_the_stand_in()
-        settings = {name: each for name, each in bench.files.items() if name.endswith(".vlt")}
-        sources = Sources(HARNESS, {**settings, "design.sv": text}, flags=bench.flags)
+        configs = {name: each for name, each in bench.files.items() if name.endswith(".vlt")}
+        sources = Sources(HARNESS, {**configs, "design.sv": text}, flags=bench.flags)
         shapes = dict(sorted(shapes.items(), key=lambda item: item[1]))
         return check_shapes(
             shapes,
             sources,
             self._folder,
             self._simulator,
-            seed,
+            settings.seed,
             coverage,
             remember=not self._edited,
         )

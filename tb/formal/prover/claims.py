@@ -13,8 +13,8 @@ from typing import Literal
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
+from popcheck.tb.formal.prover import contracts
 from popcheck.tb.formal.prover.circuit import Circuit, Function
-from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.control import Doubt, explore
 from popcheck.tb.formal.prover.flatten import Flattener
 from popcheck.tb.formal.prover.gates import Unprovable
@@ -22,6 +22,7 @@ from popcheck.tb.formal.prover.limits import limited
 from popcheck.tb.formal.prover.modules import read_modules
 from popcheck.tb.formal.prover.parts import Part, circuit_of
 from popcheck.tb.formal.prover.refutation import refute
+from popcheck.tb.formal.prover.statement import Boxes
 from popcheck.tb.formal.prover.trial import Trial
 from popcheck.tb.formal.prover.values import prove_values
 from popcheck.tb.formal.prover.witness import frames_that_show
@@ -124,7 +125,7 @@ class Prover:
     def _contracts(self, boxes: Boxes) -> Callable[[Function], bool]:
         @cache
         def by_content(kept: Path) -> bool:
-            if not kept.exists() and boxes.holds(functions[kept], self.abc):
+            if not kept.exists() and contracts.holds(boxes, functions[kept], self.abc):
                 _keep(kept, np.zeros(0, np.int64))
             return kept.exists()
 

@@ -1,11 +1,10 @@
 """What the arithmetic boxes compute, proved once for each shape with its weights left free."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from popcheck.model.datatypes import DataType
 from popcheck.tb.formal.prover.circuit import Function
+from popcheck.tb.formal.prover.counting import counts_above_a_cut
 from popcheck.tb.formal.prover.flatten import ADDER
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, nodes_of
 from popcheck.tb.formal.prover.solvers import (
@@ -17,92 +16,80 @@ from popcheck.tb.formal.prover.solvers import (
     equal_above_shared,
     unlikely,
 )
+from popcheck.tb.formal.prover.statement import Boxes
 from popcheck.tb.formal.prover.sweeping import never_true
 from popcheck.tb.formal.prover.words import Words, integer, resized
 
-_SIGNS = DataType(-1, 1)
 _CONFLICTS = 2_000
 _NARROW_BITS = 4  # of an input and its weight. The sums of wider products outgrow any BDD
 
 
-@dataclass(frozen=True)
-class Boxes:
-    """Where a kind of layer keeps its arithmetic, and the types that it multiplies."""
-
-    products: tuple[str, ...] = ()  # modules whose `dot` + `carry` is `inputs` times `weights`
-    adders: tuple[str, ...] = ()  # modules whose `sum` is `base` + `more` + `carry`
-    adding: tuple[str, ...] = ()  # modules in which each `+` is a box
-    in_type: DataType = _SIGNS
-    weight_type: DataType = _SIGNS
-    agreements: bool = False  # a product is 1 if the signs are the same, and otherwise 0
-
-    @property
-    def lane_type(self) -> DataType:
-        """Of an input, as the products take it."""
-        return _SIGNS if self.in_type.bipolar and not self.agreements else self.in_type
-
-    def holds(self, function: Function, abc: Path) -> bool:
-        """Whether this box is proved to compute that, modulo 2 ** its `result`'s width."""
-        gates, inputs, outputs = Words(), function.inputs, function.outputs
-        # The statement is built in a copy, so that the function stays as it was.
-        gates.variables(len(function.variables))
-        given = {bit >> 1: bit for bit in function.variables}
-        outputs = {k: gates.copy(function.gates, bits, given) for k, bits in outputs.items()}
-        if function.module in (*self.adders, ADDER):
-            if not self._is_adder(function):
-                return False
-            got, (carry,) = outputs["sum"], inputs.get("carry", [FALSE])
-            wanted = gates.add(inputs["base"], inputs["more"], carry)
-            order = [
-                bit for pair in zip(inputs["base"], inputs["more"], strict=True) for bit in pair
-            ]
-            order = nodes_of([*inputs.get("carry", []), *order])
-        elif lanes := self._lanes(function):
-            got = result(gates, outputs["dot"], outputs.get("carry", [FALSE])[0])
-            wanted = self._dot(gates, lanes, got)
-            order = nodes_of(bit for x, w in lanes for bit in (*x, *w))
-        else:
+def holds(boxes: Boxes, function: Function, abc: Path) -> bool:
+    """Whether this box is proved to compute that, modulo 2 ** its `result`'s width."""
+    gates, inputs, outputs = Words(), function.inputs, function.outputs
+    # The statement is built in a copy, so that the function stays as it was.
+    gates.variables(len(function.variables))
+    given = {bit >> 1: bit for bit in function.variables}
+    outputs = {k: gates.copy(function.gates, bits, given) for k, bits in outputs.items()}
+    if function.module in (*boxes.adders, ADDER):
+        if not _is_adder(function):
             return False
-        narrow = self.lane_type.bits + self.weight_type.bits <= _NARROW_BITS
-        return _always_equal(gates, got, wanted, order, narrow, abc)
+        got, (carry,) = outputs["sum"], inputs.get("carry", [FALSE])
+        wanted = gates.add(inputs["base"], inputs["more"], carry)
+        order = [bit for pair in zip(inputs["base"], inputs["more"], strict=True) for bit in pair]
+        order = nodes_of([*inputs.get("carry", []), *order])
+    elif lanes := _lanes(boxes, function):
+        got = result(gates, outputs["dot"], outputs.get("carry", [FALSE])[0])
+        with suppress(TooHard):
+            if boxes.agreements and counts_above_a_cut(gates, got, lanes):
+                return True
+        wanted = _dot(boxes, gates, lanes, got)
+        order = nodes_of(bit for x, w in lanes for bit in (*x, *w))
+    else:
+        return False
+    narrow = boxes.lane_type.bits + boxes.weight_type.bits <= _NARROW_BITS
+    return _always_equal(gates, got, wanted, order, narrow, abc)
 
-    def _is_adder(self, function: Function) -> bool:
-        widths = {name: len(bits) for name, bits in (function.inputs | function.outputs).items()}
-        wanted = dict.fromkeys(("base", "more", "sum"), len(function.results))
-        return {"carry": 1, **widths} == {"carry": 1, **wanted} and "sum" in function.outputs
 
-    def _lanes(self, function: Function) -> list[tuple[Bits, Bits]]:
-        """Each one's input and weight. There are none if the ports are not those of products."""
-        inputs, outputs = function.inputs, {"carry": [FALSE], **function.outputs}
-        if ({*inputs}, {*outputs}) != ({"inputs", "weights"}, {"dot", "carry"}):
-            return []
-        x, w, x_bits, w_bits = (
-            inputs["inputs"],
-            inputs["weights"],
-            self.lane_type.bits,
-            self.weight_type.bits,
-        )
-        count = len(x) // x_bits
-        if (len(x), len(w), len(outputs["carry"])) != (count * x_bits, count * w_bits, 1):
-            return []
-        return [(x[at * x_bits :][:x_bits], w[at * w_bits :][:w_bits]) for at in range(count)]
+def _is_adder(function: Function) -> bool:
+    widths = {name: len(bits) for name, bits in (function.inputs | function.outputs).items()}
+    wanted = dict.fromkeys(("base", "more", "sum"), len(function.results))
+    return {"carry": 1, **widths} == {"carry": 1, **wanted} and "sum" in function.outputs
 
-    def _dot(self, gates: Words, lanes: list[tuple[Bits, Bits]], got: Bits) -> Bits:
-        """A count puts `lanes` in the order that the tree meets them, which keeps BDDs small."""
-        total, width = [FALSE] * len(got), len(got)
-        if self.agreements:
-            met = {node: at for at, node in enumerate(gates.support(got))}
-            lanes.sort(key=lambda lane: met.get(lane[0][0] >> 1, 0))
-            for x, w in reversed(lanes):
-                total = gates.add(total, [FALSE] * width, gates.equal(x, w))
-            return total
-        for x, w in lanes:
-            value = integer(x, self.lane_type, width)
-            if self.weight_type.bipolar:
-                total = gates.add(total, gates.choose(w[0], gates.negate(value), value))
-            else:
-                total = gates.add(total, gates.multiply(value, integer(w, self.weight_type, width)))
+
+def _lanes(boxes: Boxes, function: Function) -> list[tuple[Bits, Bits]]:
+    """Each one's input and weight. There are none if the ports are not those of products."""
+    inputs, outputs = function.inputs, {"carry": [FALSE], **function.outputs}
+    if ({*inputs}, {*outputs}) != ({"inputs", "weights"}, {"dot", "carry"}):
+        return []
+    x, w, x_bits, w_bits = (
+        inputs["inputs"],
+        inputs["weights"],
+        boxes.lane_type.bits,
+        boxes.weight_type.bits,
+    )
+    count = len(x) // x_bits
+    if (len(x), len(w), len(outputs["carry"])) != (count * x_bits, count * w_bits, 1):
+        return []
+    return [(x[at * x_bits :][:x_bits], w[at * w_bits :][:w_bits]) for at in range(count)]
+
+
+def _dot(boxes: Boxes, gates: Words, lanes: list[tuple[Bits, Bits]], got: Bits) -> Bits:
+    """A count puts `lanes` in the order that the tree meets them, which keeps BDDs small."""
+    total, width = [FALSE] * len(got), len(got)
+    if boxes.agreements:
+        met = {node: at for at, node in enumerate(gates.support(got))}
+        lanes.sort(key=lambda lane: met.get(lane[0][0] >> 1, 0))
+        for x, w in reversed(lanes):
+            total = gates.add(total, [FALSE] * width, gates.equal(x, w))
         return total
+    for x, w in lanes:
+        value = integer(x, boxes.lane_type, width)
+        if boxes.weight_type.bipolar:
+            total = gates.add(total, gates.choose(w[0], gates.negate(value), value))
+        else:
+            total = gates.add(total, gates.multiply(value, integer(w, boxes.weight_type, width)))
+    return total
 
 
 def _always_equal(

@@ -170,18 +170,18 @@ class Flattener:
             nets = pins.get(port, ())
             return self.bit(scope, nets[bit] if bit < len(nets) else "x")
 
-        if module.name not in self._boxed or not (staged := _staged(self._modules, module)):
+        if module.name not in self._boxed or not (found := staged(self._modules, module)):
             inner = Scope(module, outside)
             return lambda port, bit: self.bit(inner, module.wires[port][bit])
-        function, loads = staged
+        function, loads = found
         inputs = [outside(p, at) for p, bits in function.inputs.items() for at in range(len(bits))]
         word = self._box(function, inputs)
         for load in loads:
             self._check_clock(scope, cell, pins["clk"][0], rising=True)
             word = [self._flop(partial(outside, "load", load), partial(int, bit)) for bit in word]
         places = [(port, at) for port, bits in function.outputs.items() for at in range(len(bits))]
-        found = dict(zip(places, word, strict=True))
-        return lambda port, bit: found[port, bit]
+        outputs = dict(zip(places, word, strict=True))
+        return lambda port, bit: outputs[port, bit]
 
     def _memory(self, scope: Scope, cell: Cell) -> Callable[[int], Bits]:
         """Gives the word at each read port."""
@@ -267,7 +267,7 @@ def _adder(width: int) -> Function:
     return Function(ADDER, gates, {"base": base, "more": more}, {"sum": gates.add(base, more)})
 
 
-def _staged(modules: Mapping[str, Module], module: Module) -> tuple[Function, list[int]] | None:
+def staged(modules: Mapping[str, Module], module: Module) -> tuple[Function, list[int]] | None:
     """A module as a function and then registers, with the bit of `load` that loads each of those.
 
     That is exact if each rank of its own registers loads or holds as one, and reads only the rank

@@ -10,11 +10,28 @@ from functools import cached_property
 
 import numpy as np
 
-from popcheck.model.datatypes import BINARY, Array, DataType, Ints
+from popcheck.model.datatypes import BINARY, TERNARY, Array, DataType, Ints
 from popcheck.tb.formal.prover.gates import FALSE, Bits, assigned
 from popcheck.tb.formal.prover.words import Words, constant, in_pairs, integer, recoded, resized
 
 Codes = Array  # values x bits, of literals
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Where a kind of layer keeps its arithmetic, and the types that it multiplies."""
+
+    products: tuple[str, ...] = ()  # modules whose `dot` + `carry` is `inputs` times `weights`
+    adders: tuple[str, ...] = ()  # modules whose `sum` is `base` + `more` + `carry`
+    adding: tuple[str, ...] = ()  # modules in which each `+` is a box
+    in_type: DataType = TERNARY
+    weight_type: DataType = TERNARY
+    agreements: bool = False  # a product is 1 if the signs are the same, and otherwise 0
+
+    @property
+    def lane_type(self) -> DataType:
+        """Of an input, as the products take it."""
+        return TERNARY if self.in_type.bipolar and not self.agreements else self.in_type
 
 
 @dataclass(frozen=True, eq=False)

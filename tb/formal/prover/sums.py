@@ -7,10 +7,9 @@ import numpy as np
 
 from popcheck.model.datatypes import DataType, Ints, from_bits
 from popcheck.tb.formal.prover.circuit import Function
-from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, assigned
 from popcheck.tb.formal.prover.solvers import plainest
-from popcheck.tb.formal.prover.statement import Statement, linear
+from popcheck.tb.formal.prover.statement import Boxes, Statement, linear
 from popcheck.tb.formal.prover.terms import Application, Terms
 from popcheck.tb.formal.prover.words import integer, number, resized
 

@@ -9,7 +9,6 @@ import numpy as np
 from popcheck.model.datatypes import to_bits
 from popcheck.rtl.generate.options import Fold
 from popcheck.tb.formal.prover.circuit import Circuit, Function
-from popcheck.tb.formal.prover.contracts import Boxes
 from popcheck.tb.formal.prover.control import Control, Doubt
 from popcheck.tb.formal.prover.dataflow import Dataflow, Offer
 from popcheck.tb.formal.prover.difference import Differences
@@ -17,7 +16,7 @@ from popcheck.tb.formal.prover.gates import UNKNOWN, Bits, Gates, assigned, node
 from popcheck.tb.formal.prover.parts import FIRST_BIT, Part
 from popcheck.tb.formal.prover.samples import columns, patterns, random_rows
 from popcheck.tb.formal.prover.solvers import MUCH_ROOM, Diagrams, TooHard, simulated
-from popcheck.tb.formal.prover.statement import Codes, Statement
+from popcheck.tb.formal.prover.statement import Boxes, Codes, Statement
 from popcheck.tb.formal.prover.sums import Sums
 from popcheck.tb.formal.prover.terms import Terms
 from popcheck.tb.kinds.base import kind_of

@@ -152,6 +152,7 @@ def test_a_trees_pass_is_remembered_for_one_seed_and_one_bench(built, monkeypatc
         trees, "perform_all", lambda *a, **k: runs.append(a) or perform_all(*a, **k)
     )
     assert folder.verify() and not runs
+    monkeypatch.setattr(trees, "is_proved", lambda *_: False)
     monkeypatch.setattr(trees, "fingerprint", lambda *_: str(folder.path))
     assert folder.verify() and len(runs) == 1
     assert folder.verify(seed=1) and len(runs) == 2
