@@ -42,6 +42,7 @@ from popcheck.tb.targets.folder_files import Damaged, check_stream_map, streamed
 
 LOGIC = "logic"
 _TRACE, _REPLAY = "trace.vcd", "replay"
+_SAVED = f"{_REPLAY}/network.npz", f"{_REPLAY}/input.npz"
 _GRACE_SECONDS = 60  # for a solver to come to the end of its budget
 
 
@@ -65,7 +66,7 @@ def prove(
     """
     began, folder = time.monotonic(), None if out is None else OutFolder(out)
     if folder:
-        folder.clear(["report.json", _TRACE])
+        folder.clear(["report.json", _TRACE, *_SAVED])
     chosen, effort = Options.of(options, Reading, Hardware), Effort(timeout, memory)
     if rtl is not None:
         chosen = as_built(Path(rtl), chosen)[1]
@@ -94,10 +95,8 @@ def prove(
     claims = [claim for each in found for claim in each.claims]
     passed = all(claim.status == "proved" for claim in claims)
     notes += [ANOTHERS] * (not passed and manifest.is_anothers(design.network))
-    notes += ["the output's padding is left out, as this build does not fix it"] * (
-        not manifest.zero_padding
-    )
     subject = "netlist" if manifest.netlist else "RTL"
+    subject += "" if manifest.zero_padding else ", but for the output's padding,"
     report = ProofReport(
         passed, inputs.model.name, subject, claims, time.monotonic() - began, notes
     )
@@ -197,9 +196,8 @@ def _progress(
 def _replay(network: Network, frames: Ints, rtl: Path | str, folder: OutFolder) -> str:
     """A `verify` command. The frames are already coded, so its network lacks the host's steps."""
     bare = replace(network, head=(), input_shape=(network.in_size,), input_range=None, columns=())
-    saved = {"network.npz": network_bytes(bare), "input.npz": npz_bytes({"x": frames})}
-    folder.write({f"{_REPLAY}/{name}": content for name, content in saved.items()})
-    model, data = (folder.path / _REPLAY / name for name in saved)
+    folder.write(dict(zip(_SAVED, (network_bytes(bare), npz_bytes({"x": frames})), strict=True)))
+    model, data = (folder.path / name for name in _SAVED)
     return verify_command(
         {"model": model, "data": data, "rtl": rtl}, folder.path / _REPLAY / "verify"
     )

@@ -14,7 +14,7 @@ from popcheck.tb.formal.prover.claims import Claim
 class ProofReport:
     passed: bool
     model: str
-    subject: str  # "RTL" or "netlist"
+    subject: str  # "RTL" or "netlist", and what of it is left out
     claims: list[Claim]
     seconds: float
     notes: list[str]  # what was only sampled, or left out

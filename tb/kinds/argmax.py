@@ -9,9 +9,9 @@ from popcheck.model.datatypes import Bools, Ints
 from popcheck.model.layers.argmax import Argmax
 from popcheck.rtl.units.base import Place
 from popcheck.tb.formal.proof import Proof
-from popcheck.tb.formal.prover.gates import Bits
+from popcheck.tb.formal.prover.gates import Bits, in_pairs
 from popcheck.tb.formal.prover.statement import Codes, Statement
-from popcheck.tb.formal.prover.words import constant, in_pairs
+from popcheck.tb.formal.prover.words import constant
 from popcheck.tb.kinds.base import INT2, UINT2, UINT3, Corners, Hits, Kind, Rng, at_rate, unit_of
 from popcheck.tb.kinds.pool import WINNERS, winners
 from popcheck.tb.stimulus.draft import Draft
@@ -41,7 +41,7 @@ class ArgmaxKind(Kind[Argmax]):
 
         def best_from(first: int) -> Bits:
             beat = enumerate(ranks[first : first + lanes].tolist())
-            best = in_pairs(better, [constant(lane, width) + rank for lane, rank in beat])
+            best: Bits = in_pairs(better, [constant(lane, width) + rank for lane, rank in beat])
             return gates.add(best[:width], constant(first, width)) + best[width:]
 
         return [reduce(better, map(best_from, range(0, len(ranks), lanes)))[:width]]

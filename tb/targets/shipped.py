@@ -27,6 +27,11 @@ _HIDING = [
 _ERRORS_IN_YOSYS = (Diags.IndexOOB, Diags.RangeOOB)
 # Each is defined by some synthesis tools and not by others.
 _TOOL_MACROS = ("YOSYS", "__slang__", "ALTERA_RESERVED_QIS")
+_COVERAGE = "START STOP RESET CHECK MODULE HIER ASSERTION FSM_STATE STATEMENT TOGGLE OVERFLOW ERROR"
+_FROM_SLANG = [  # all that it defines by itself
+    *("__slang__", "__slang_major__", "__slang_minor__"),
+    *(f"SV_COV_{name}" for name in (*_COVERAGE.split(), "NOCOV", "OK", "PARTIAL")),
+]
 # What a synthesis tool may obey and a simulator does not, in a comment or an attribute.
 _UNPORTABLE = re.compile(
     r"(?://|/\*)\W*(?:\w+\W+)?(translate\W?_?off|synthesis[ _]off|read_comments_as_hdl)\b"
@@ -61,7 +66,7 @@ class Shipped:
         self._manager, self._options = self._driver.sourceManager, self._driver.createOptionBag()
         settings = self._options.preprocessorOptions
         settings.predefines = [*macros, *files.defines]
-        settings.undefines = [] if "__slang__" in macros else ["__slang__"]
+        settings.undefines = [] if "__slang__" in macros else _FROM_SLANG
         settings.additionalIncludePaths = list(files.includes)
         self._options.preprocessorOptions = settings
         buffers = [self._manager.readSource(path) for path in files.paths]
@@ -251,7 +256,8 @@ def as_each_tool_reads(files: Files, top: str = "") -> list[Shipped]:
     """One text, unless the design tests a macro that only some synthesis tools define."""
     common = Shipped(files, top)
     texts = {common.text(): common}
-    for macro in filter(common.mentions, _TOOL_MACROS):
+    sought = {macro: macro for macro in _TOOL_MACROS} | {"__slang__": "|".join(_FROM_SLANG)}
+    for macro in (macro for macro in sought if common.mentions(sought[macro])):
         other = Shipped(files, top, ("SYNTHESIS", macro))
         texts.setdefault(other.text(), other)
     return list(texts.values())
@@ -273,7 +279,7 @@ def differing_texts(files: Files, macros: Sequence[str]) -> Iterator[str]:
     Ends with a `CompileError` if some tool could read yet another text.
     """
     simulated = Shipped(files, macros=macros, hiding=())
-    words = "|".join(["SYNTHESIS", *_TOOL_MACROS, *macros])
+    words = "|".join(["SYNTHESIS", *_TOOL_MACROS, *_FROM_SLANG, *macros])
     if simulated.mentions(rf"`(ifn?def|elsif)\b.*\b({words})\b|(?i:{_UNPORTABLE.pattern})"):
         texts = [each.text() for each in as_each_tool_reads(files)]
         yield from (text for text in texts if simulated.error or text != simulated.text())

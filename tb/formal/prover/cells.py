@@ -65,7 +65,23 @@ def is_signed(parameters: Parameters) -> bool:
 
 
 def lowered(gates: Words, kind: str, parameters: Parameters, ports: list[Bits], width: int) -> Bits:
-    """The output of a cell in `WORDWISE`, from A, B and S. Each undefined bit is a new variable."""
+    """The output of a cell in `WORDWISE`, from A, B and S. Each undefined bit is a new variable.
+
+    One X in a number makes all of a result X, and synthesis may then build anything.
+    """
+    word = _two_state(gates, kind, parameters, ports, width)
+    if kind in _REDUCTIONS or kind in ("$eq", "$ne"):
+        return word
+    numbers = ports if kind in _ARITHMETIC or kind in _COMPARISONS else ports[-1:]
+    bits = {bit | 1 for each in numbers for bit in each}
+    spoilt = gates.any_of(gates.and_(bit, bit ^ 1) for bit in sorted(bits))  # either 0 or X
+    real = 1 if kind in _COMPARISONS else width
+    return [gates.or_(gates.and_(bit, spoilt ^ 1), spoilt) for bit in word[:real]] + word[real:]
+
+
+def _two_state(
+    gates: Words, kind: str, parameters: Parameters, ports: list[Bits], width: int
+) -> Bits:
     signed = is_signed(parameters)
     if kind in _ARITHMETIC:
         return _ARITHMETIC[kind](gates, *(resized(each, width, signed) for each in ports))

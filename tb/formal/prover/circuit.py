@@ -54,7 +54,7 @@ class Box:
 class Circuit:
     """A variable that is no pin, flip-flop or output of a box is undefined, as X is."""
 
-    gates: Words = field(default_factory=Words)
+    gates: Words = field(default_factory=lambda: Words(four_state=True))
     pins: dict[str, Bits] = field(default_factory=dict)  # by wire of the top level
     flops: dict[int, int] = field(default_factory=dict)  # the next value, by variable
     registers: list[dict[int, int]] = field(default_factory=list)  # flip-flops, by their bit

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
-from popcheck.tb.formal.prover.circuit import Box, Circuit
+from popcheck.tb.formal.prover.circuit import Box, Circuit, Ram
 from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits, nodes_of
-from popcheck.tb.formal.prover.terms import LEAST_TERM, Terms
+from popcheck.tb.formal.prover.terms import LEAST_TERM, Terms, addresses
 
 Given = Iterable[tuple[Any, Array]]  # variables, and their labels as variables x cases
+Reads = Mapping[Ram, Callable[[Array], Array]]  # from an address's labels to a word's
 _LABELS_AT_ONCE = 2**22
 
 
@@ -69,7 +70,7 @@ class Cycle:
         cases: int,
         given: Given,
         terms: Terms | None = None,
-        rams: Mapping[Any, Array] | None = None,
+        rams: Reads | None = None,
     ) -> Callable[[Any], Array]:
         """Gives a function from literals to their labels. Without `terms`, no label is a term."""
         labels = np.full((self._size, cases), UNKNOWN, np.int64 if terms else np.int8)
@@ -113,17 +114,7 @@ class _Level:
         return found
 
 
-def addresses(bits: Array, size: int) -> Ints:
-    """For each case, the number that these labels spell. It is `size` if they spell none below."""
-    reach = size.bit_length()
-    found = (1 << np.arange(len(bits[:reach]))) @ (bits[:reach] == TRUE)
-    wrong = (bits > TRUE).any(axis=0) | bits[reach:].any(axis=0)
-    return np.where(wrong, size, np.minimum(found, size))
-
-
-def _through(
-    box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Mapping[Any, Array]
-) -> Array:
+def _through(box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Reads) -> Array:
     """The labels of the outputs that are `used`."""
     source = box.source
     if isinstance(source, np.ndarray):
@@ -134,9 +125,6 @@ def _through(
             word[:, symbolic] = terms.looked_up(box, inputs[:, symbolic], used)
         return word
     assert terms
-    if source in rams:
-        words = rams[source]
-        at = addresses(inputs, len(words))
-        held = words[np.minimum(at, len(words) - 1), np.arange(len(at))]
-        return terms.unpacked(source, np.where(at < len(words), held, 0))[used]
+    if isinstance(source, Ram):
+        return rams[source](inputs)[used]
     return terms.applied(source, inputs)[used]

@@ -5,14 +5,16 @@ different labels to one state, it gets UNKNOWN. Once nothing changes, the labels
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.tb.formal.prover.circuit import Circuit
+from popcheck.tb.formal.prover.contents import Contents
 from popcheck.tb.formal.prover.control import Control, Doubt, data_wires, handshake
-from popcheck.tb.formal.prover.cycle import Cycle, addresses
-from popcheck.tb.formal.prover.gates import FALSE, TRUE, UNKNOWN
+from popcheck.tb.formal.prover.cycle import Cycle, Reads
+from popcheck.tb.formal.prover.gates import UNKNOWN
 from popcheck.tb.formal.prover.parts import RESET, Channel
 from popcheck.tb.formal.prover.terms import LEAST_TERM, ROW, Terms, in_row
 
@@ -46,12 +48,9 @@ class Dataflow:
         roots = [bit for bits in self._wires[len(part.inputs) :] for bit in bits]
         roots += [*self._following, *(bit for ram in circuit.rams for bit in ram.write)]
         self._cycle = Cycle(circuit, roots)
-        ends = np.cumsum([len(self._flops), *(ram.size for ram in circuit.rams)]).tolist()
-        self._places = dict(zip(circuit.rams, map(slice, ends, ends[1:]), strict=True))
-        # For a flip-flop and then for a RAM's word: what says nothing, and the least with a row.
-        is_flop = np.arange(ends[-1]) < len(self._flops)
-        self._lost, self._least = np.where(is_flop, UNKNOWN, 0), np.where(is_flop, LEAST_TERM, 1)
-        self._labels = np.zeros((len(control.counts), ends[-1]), np.int64)
+        self._contents = {ram: Contents(ram) for ram in circuit.rams}
+        self._labels = np.zeros((len(control.counts), len(self._flops)), np.int64)
+        self._held = np.zeros((len(control.counts), len(circuit.rams)), np.int64)
         self._seen = np.zeros(len(control.counts), bool)
         self._forks: list[int] = []
         self._offers: dict[tuple[Channel, int, bytes], Offer] = {}
@@ -61,9 +60,8 @@ class Dataflow:
         """Raises `Doubt` if an output may hold anything but a function of its own row."""
         control, steps = self._control, self._control.steps
         given = [(self._circuit.pins[RESET], np.zeros((1, 1)))]
-        empty = {ram: np.zeros((ram.size, 1), np.int64) for ram in self._places}
-        after_reset = self._cycle.run(1, given, self._terms, empty)(self._following)
-        self._labels[0, : len(self._flops)], self._seen[0] = after_reset[:, 0], True
+        after_reset = self._cycle.run(1, given, self._terms, self._reads(self._held[:1]))
+        self._labels[0], self._seen[0] = after_reset(self._following)[:, 0], True
         starts = np.searchsorted(steps.source, np.arange(len(control.counts) + 1))
         changed, size = np.zeros(1, np.int64), self._cycle.cases_at_once
         while len(changed):
@@ -72,23 +70,26 @@ class Dataflow:
                 counts.sum()
             )
             batches = (due[at : at + size] for at in range(0, len(due), size))
-            changed = np.unique(np.concatenate([self._join(b, self._take(b)) for b in batches]))
+            changed = np.unique(np.concatenate([self._join(b, *self._take(b)) for b in batches]))
         return list(self._offers.values())
 
     def held(self) -> list[int]:
         """The nodes that a data flip-flop holds in some state."""
-        labels = self._labels[:, : len(self._flops)]
-        return list(np.unique(labels[labels >= LEAST_TERM] % ROW >> 1).tolist())
+        return list(np.unique(self._labels[self._labels >= LEAST_TERM] % ROW >> 1).tolist())
 
-    def _take(self, taken: Ints) -> Array:
-        """Steps x the labels after each."""
+    def _reads(self, held: Ints) -> Reads:
+        pairs = zip(self._contents.items(), held.T, strict=True)
+        return {ram: partial(contents.read, numbers) for (ram, contents), numbers in pairs}
+
+    def _take(self, taken: Ints) -> tuple[Array, Ints]:
+        """After each of these steps: the flip-flops' labels, and the RAMs' contents."""
         control, steps, part = self._control, self._control.steps, self._control.part
         state, valid, inputs = steps.source[taken], steps.valid[taken], len(part.inputs)
-        labels, counts = self._labels[state], control.counts[state].astype(np.int64)
+        held, counts = self._held[state], control.counts[state].astype(np.int64)
         given = [
             (self._circuit.pins[RESET], np.ones((1, 1), np.int64)),
             (control.flops, control.values[state].T),
-            (self._flops, labels[:, : len(self._flops)].T),
+            (self._flops, self._labels[state].T),
             (self._theirs, np.hstack([valid[:, :inputs], steps.ready[taken, inputs:]]).T),
         ]
         for at, sent in enumerate(self._sent):
@@ -96,29 +97,18 @@ class Dataflow:
             given.append(
                 (self._wires[at], np.where(valid[:, at], in_row(sent[beat].T, row), UNKNOWN))
             )
-        rams = {ram: labels[:, place].T for ram, place in self._places.items()}
-        read = self._cycle.run(len(taken), given, self._terms, rams)
+        read = self._cycle.run(len(taken), given, self._terms, self._reads(held))
         for at, channel in enumerate(part.outputs, inputs):
             on = valid[:, at]
             self._note(channel, taken[on], counts[on, at], read(self._wires[at]).T[on])
-        for ram, place in self._places.items():
-            enable, *_ = written = read(ram.write)
-            word, address = (
-                written[1 : 1 + ram.width],
-                addresses(written[1 + ram.width :], ram.size),
-            )
-            sure = (enable == TRUE) & (address < ram.size)
-            labels[sure, place.start + address[sure]] = self._terms.packed(ram, word[:, sure])
-            labels[(enable != FALSE) & ~sure, place] = 0
-        if ring := control.ring:
-            place, turning = self._places[ring.ram], np.flatnonzero(steps.turns[taken])[:, None]
-            words = (np.arange(ring.ram.size) + steps.turns[taken][turning]) % ring.ram.size
-            labels[turning[:, 0], place] = labels[turning, place.start + words]
-        labels[:, : len(self._flops)] = read(self._following).T
-        older = labels[steps.finished[taken]]
-        younger = np.where(older < ROW, self._lost, older - ROW)
-        labels[steps.finished[taken]] = np.where(older < self._least, older, younger)
-        return labels
+        finished, labels = steps.finished[taken], read(self._following).T
+        for at, (ram, contents) in enumerate(self._contents.items()):
+            turns = steps.turns[taken] * bool(control.ring and control.ring.ram is ram)
+            held[:, at] = contents.after(held[:, at], read(ram.write), turns, finished)
+        older = labels[finished]
+        younger = np.where(older < ROW, UNKNOWN, older - ROW)
+        labels[finished] = np.where(older < LEAST_TERM, older, younger)
+        return labels, held
 
     def _note(self, channel: Channel, taken: Ints, counts: Ints, labels: Array) -> None:
         row, beat = np.divmod(counts, channel.beats)
@@ -129,7 +119,7 @@ class Dataflow:
             paths = map(self._control.path, [taken[wrong.argmax()], *self._forks])
             raise Doubt(
                 f"beat {beat[wrong.argmax()]} of {channel.name} may depend on stalls, on another "
-                "row or on an undefined value",
+                "row, on padding or on an undefined value",
                 list(paths),
             )
         literals[padding] = UNKNOWN
@@ -138,15 +128,21 @@ class Dataflow:
             self._offers.setdefault((channel, offer.beat, offer.literals.tobytes()), offer)
             self._first[channel][offer.beat] = offer.literals
 
-    def _join(self, taken: Ints, labels: Array) -> Ints:
-        """Bring these labels to the steps' targets, and give those that changed."""
+    def _join(self, taken: Ints, labels: Array, held: Ints) -> Ints:
+        """Bring these labels and contents to the steps' targets, and give those that changed."""
         targets = self._control.steps.target[taken]
         states, first = np.unique(targets, return_index=True)
-        new = ~self._seen[states]
-        self._labels[states[new]], self._seen[states] = labels[first[new]], True
+        new, first = states[~self._seen[states]], first[~self._seen[states]]
+        self._labels[new], self._held[new], self._seen[new] = labels[first], held[first], True
         before = self._labels[targets]
-        case, place = ((before != labels) & (before != self._lost)).nonzero()
-        self._labels[targets[case], place] = self._lost[place]
-        forks = np.unique(case[labels[case, place] != self._lost[place]])
-        self._forks = [*self._forks, *taken[forks].tolist()][-_MOST_FORKS:]
-        return np.concatenate([states[new], targets[case]])
+        case, flop = ((before != labels) & (before != UNKNOWN)).nonzero()
+        self._labels[targets[case], flop] = UNKNOWN
+        forks, changed = np.unique(case[labels[case, flop] != UNKNOWN]).tolist(), []
+        for at, contents in enumerate(self._contents.values()):
+            for each in np.flatnonzero(self._held[targets, at] != held[:, at]).tolist():
+                old = int(self._held[target := targets[each], at])
+                if (common := contents.common(old, int(held[each, at]))) != old:
+                    self._held[target, at] = common
+                    changed.append(each)
+        self._forks = [*self._forks, *taken[forks + changed].tolist()][-_MOST_FORKS:]
+        return np.concatenate([new, targets[case], targets[changed]])

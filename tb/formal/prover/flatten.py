@@ -218,7 +218,7 @@ class Flattener:
 
         def word(at: int) -> Bits:
             found = read(place := address("RD_ADDR", at))
-            if "no_rw_check" not in cell["attributes"]:
+            if "no_rw_check" not in str(cell["attributes"]).lower():
                 return found
             # This attribute lets synthesis give anything for a word that is being written.
             clash = gates.and_(gates.any_of(enables()), gates.equal(place, written()))

@@ -3,7 +3,6 @@
 import operator
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from functools import reduce
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,9 +16,13 @@ class Unprovable(Exception):
 
 
 class Gates:
-    """Equal gates are made once, so equal logic has equal literals."""
+    """Equal gates are made once, so equal logic has equal literals.
 
-    def __init__(self) -> None:
+    If a wire may be X, `a & ~a` is not known to be 0, and with `four_state` it stays a gate.
+    """
+
+    def __init__(self, four_state: bool = False) -> None:
+        self._four_state = four_state
         self.fanins: list[tuple[int, int] | None] = [None, None]  # by node; None for a variable
         self.choices: dict[
             int, tuple[int, int]
@@ -39,7 +42,7 @@ class Gates:
             a, b = b, a
         if a < 4:
             return (FALSE, b, UNKNOWN, UNKNOWN)[a]
-        if a >> 1 == b >> 1:
+        if a == b or (a ^ 1 == b and not self._four_state):
             return a if a == b else FALSE
         if not (made := self._made.get(pair := (a, b))):
             made = self._made[pair] = 2 * len(self.fanins)
@@ -61,10 +64,10 @@ class Gates:
         return chosen
 
     def all_of(self, literals: Iterable[int]) -> int:
-        return reduce(self.and_, literals, TRUE)
+        return in_pairs(self.and_, [*literals] or [TRUE])
 
     def any_of(self, literals: Iterable[int]) -> int:
-        return reduce(self.or_, literals, FALSE)
+        return self.all_of(literal ^ 1 for literal in literals) ^ 1
 
     def cone(self, roots: Iterable[int], stop: Container[int] = ()) -> list[int]:
         """The nodes that these literals read, depth first, and nothing under a node in `stop`."""
@@ -114,6 +117,13 @@ class Gates:
         """The logic of `source`, with these literals for its variables. Others stay themselves."""
         kept = {node: 2 * node for node in source.support(roots, given)} if source is self else {}
         return source.fold(roots, {**kept, 0: FALSE, **given}, self.and_, lambda bit: bit ^ 1)
+
+
+def in_pairs(join: Callable[[T, T], T], items: list[T]) -> T:
+    """Join neighbours until one is left."""
+    while len(items) > 1:
+        items = [*map(join, items[::2], items[1::2]), *items[len(items) // 2 * 2 :]]
+    return items[0]
 
 
 def nodes_of(literals: Iterable[int]) -> list[int]:

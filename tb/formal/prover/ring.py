@@ -12,9 +12,9 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.tb.formal.prover.circuit import Circuit, Ram
-from popcheck.tb.formal.prover.cycle import addresses
 from popcheck.tb.formal.prover.gates import TRUE, Bits, assigned, nodes_of
 from popcheck.tb.formal.prover.solvers import Sat, TooHard
+from popcheck.tb.formal.prover.terms import addresses
 from popcheck.tb.formal.prover.words import Words, constant, resized
 
 _CONFLICTS = 100_000

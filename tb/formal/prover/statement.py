@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from popcheck.model.datatypes import BINARY, TERNARY, Array, DataType, Ints
-from popcheck.tb.formal.prover.gates import FALSE, Bits, assigned
-from popcheck.tb.formal.prover.words import Words, constant, in_pairs, integer, recoded, resized
+from popcheck.tb.formal.prover.gates import FALSE, Bits, assigned, in_pairs
+from popcheck.tb.formal.prover.words import Words, constant, integer, recoded, resized
 
 Codes = Array  # values x bits, of literals
 

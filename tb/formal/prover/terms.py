@@ -33,7 +33,6 @@ class Terms:
         self.gates = Words()
         self.applications: dict[int, Application] = {}  # by the node of each output
         self._results: dict[object, dict[bytes, Any]] = {}
-        self._words: dict[object, _Words] = {}
 
     def both(self, low: Ints, high: Ints) -> Ints:
         """The AND of labels that are terms, each of `low` less than its mate."""
@@ -80,32 +79,6 @@ class Terms:
             found[case] = kept[key]
         return in_row(found.T, rows)
 
-    def packed(self, ram: object, word: Array) -> Ints:
-        """One number for each case of a word's labels. It is 0 if they are all UNKNOWN."""
-        literals, rows = split(word)
-        numbers = self._words.setdefault(ram, _Words(len(word))).numbers(literals.T)
-        return np.where(numbers, numbers + rows * ROW, 0)
-
-    def unpacked(self, ram: Any, numbers: Ints) -> Array:
-        table = self._words.setdefault(ram, _Words(ram.width)).table
-        return in_row(table[numbers % ROW].T, numbers // ROW)
-
-
-class _Words:
-    """The words that a RAM has held, numbered."""
-
-    def __init__(self, width: int) -> None:
-        self.table = np.full((1, width), UNKNOWN)
-        self._numbers = {self.table[0].tobytes(): 0}
-
-    def numbers(self, words: Array) -> Ints:
-        words, known = np.ascontiguousarray(words), self._numbers
-        found = np.array([known.setdefault(word.tobytes(), len(known)) for word in words], np.int64)
-        if len(known) > len(self.table):
-            self.table = np.pad(self.table, ((0, len(known)), (0, 0)))
-        self.table[found] = words
-        return found
-
 
 def in_row(literals: Array, rows: Any) -> Array:
     """Labels. Only a term has a row."""
@@ -118,3 +91,11 @@ def split(labels: Array) -> tuple[Array, Ints]:
     rows = labels.max(axis=0, initial=FALSE) // ROW
     literals = np.where(labels < LEAST_TERM, labels, labels - rows * ROW)
     return np.where((literals < LEAST_TERM) & (labels >= LEAST_TERM), UNKNOWN, literals), rows
+
+
+def addresses(bits: Array, size: int) -> Ints:
+    """For each case, the number that these labels spell. It is `size` if they spell none below."""
+    reach = size.bit_length()
+    found = (1 << np.arange(len(bits[:reach]))) @ (bits[:reach] == TRUE)
+    wrong = (bits > TRUE).any(axis=0) | bits[reach:].any(axis=0)
+    return np.where(wrong, size, np.minimum(found, size))

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from popcheck.model.datatypes import Array, Bools, Ints
+from popcheck.model.datatypes import Array, Bools, Ints, from_bits
 from popcheck.tb.formal.prover.circuit import Circuit
 from popcheck.tb.formal.prover.control import begun, data_wires, handshake
 from popcheck.tb.formal.prover.cycle import Cycle
 from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits
-from popcheck.tb.formal.prover.parts import RESET, Part
-from popcheck.tb.formal.prover.samples import Rows, columns
+from popcheck.tb.formal.prover.parts import FIRST_BIT, RESET, Channel, Part
+from popcheck.tb.formal.prover.samples import Rows
 
 # By cycle and variable, for what is otherwise drawn at random: the power-up state, padding, data
 # that is not valid, and whatever is undefined.
@@ -161,18 +161,31 @@ class _Playing:
     def _fault(self, check: str, case: int, at: int, got: Array, due: Array) -> Fault:
         channel, count = self._trial.part.channels[at], int(self._counts[case, at])
         beat = f"beat {count:,} of {channel.name}"
-        seen, right = columns(np.column_stack([got, due]) * (due != UNKNOWN)[:, None])
-        tlast = ", with TLAST on top," if len(channel.data) > 1 else ""
         what = {
             "quiet_in_reset": f"{channel.valid} is high after a reset",
             "valid_held": f"{channel.valid} falls before {beat} is taken",
             "surplus_beat": f"{beat} is offered before any of its input",
-            "value": f"{beat}{tlast} is {seen:#x}, and should be {right:#x}",
             "hang": f"it has stopped for good, short of {beat}",
         }
+        text = what.get(check) or f"{beat} has {self._wrong(channel, count, got, due)}"
         pins = self._trial.circuit.pins
         bits = np.unpackbits(np.array([each[case] for each in self._record.pins]), axis=1)
         ends = np.cumsum([len(each) for each in pins.values()])
         waves = dict(zip(pins, np.split(bits, ends, axis=1), strict=False))
         row = min(count, int(self._totals[at]) - 1) // channel.beats
-        return Fault(check, f"in cycle {self._now:,}, {what[check]}", self._cases[case], row, waves)
+        return Fault(check, f"in cycle {self._now:,}, {text}", self._cases[case], row, waves)
+
+    def _wrong(self, channel: Channel, count: int, got: Array, due: Array) -> str:
+        wire = int(np.argmax((got != due) & (due != UNKNOWN)))
+        layout, dtype = (
+            channel.layout[count % channel.beats],
+            self._trial.part.tensors[self._trial.part.result][1],
+        )
+        if layout[wire] < FIRST_BIT:
+            what = "TLAST" if wire == len(got) - 1 else f"bit {wire}, which is padding,"
+            return f"{what} at {got[wire]}, and it should be {due[wire]}"
+        lane = wire // dtype.bits
+        seen, right = (
+            from_bits(each[lane * dtype.bits :][: dtype.bits], dtype)[0] for each in (got, due)
+        )
+        return f"{seen} in lane {lane}, which should be {right}"

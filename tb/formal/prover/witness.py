@@ -21,12 +21,14 @@ _FRAMES = 8
 
 
 def frames_that_show(trial: Trial, whole: Part, doubt: Doubt, fault: Fault) -> Ints | None:
-    """With them the part fails when nothing stalls, from a power-up state drawn at random."""
+    """With them the part fails when nothing stalls, whatever its registers start with."""
     part, (source,) = trial.part, whole.given
     for frames in _candidates(part, whole, doubt, fault):
         tensors = whole.model({source: frames})
         sent = {name: tensors[name].reshape(-1, count) for name, (count, _) in part.given.items()}
-        if trial.run([Case(sent, np.zeros((0, len(part.channels)), bool))]).fault:
+        cases = [Case(sent, np.zeros((0, len(part.channels)), bool))]
+        starts = ({0: dict.fromkeys(trial.flops, bit)} for bit in (False, True))
+        if all(trial.run(cases, start).fault for start in starts):
             return frames
     return None
 

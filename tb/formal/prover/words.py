@@ -35,13 +35,6 @@ def inverted(bits: Sequence[int]) -> Bits:
     return [bit ^ 1 for bit in bits]
 
 
-def in_pairs(join: Callable[[Bits, Bits], Bits], words: list[Bits]) -> Bits:
-    """Join neighbours until one word is left."""
-    while len(words) > 1:
-        words = [*map(join, words[::2], words[1::2]), *words[len(words) // 2 * 2 :]]
-    return words[0]
-
-
 class Words(Gates):
     def add(self, a: Sequence[int], b: Sequence[int], carry: int = FALSE) -> Bits:
         total = []

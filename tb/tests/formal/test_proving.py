@@ -187,6 +187,36 @@ ROADS = {
     ),
     "an X": (("top", LABEL, "{1'bx, 7'(layer3_tdata)}"), "should be"),
     "two Xs that would cancel": (("top", LABEL, "{1'bx ^ 1'bx, 7'(layer3_tdata)}"), "should be"),
+    "an X that spoils a comparison": (
+        ("top", LABEL, "low < 8'd2 ? @@ : '0", PORTS, "@@  wire [7:0] low = {7'd0, 1'bx};\n"),
+        "undefined value",
+    ),
+    "an X that meets itself": (
+        ("top", LABEL, "@@ | 8'(loose ^ loose)", PORTS, "@@  wire loose = 1'bx;\n"),
+        "undefined value",
+    ),
+    "a register that is never set": (
+        (
+            "top",
+            LABEL,
+            "idle < 8'd2 ? @@ : '0",
+            PORTS,
+            "@@  logic [7:0] idle;\n  always_ff @(posedge clk) idle <= 8'(idle[0]);\n",
+        ),
+        "undefined value",
+    ),
+    "a vendor's black box": (
+        ("stage", "module popcheck", "(* black_box *) @@"),
+        "`black_box` may change",
+    ),
+    "a vendor's comment": (
+        ("stage", ");", ") /* synthesis syn_black_box */;"),
+        "syn_black_box` may change",
+    ),
+    "text that is right only for slang": (
+        ("top", LABEL, "\n`ifdef __slang_major__\n@@\n`else\n0\n`endif\n"),
+        "which synthesis tool",
+    ),
     "a select out of range": (
         (
             "top",
@@ -213,7 +243,7 @@ ROADS = {
         ("top_layer1", "endmodule", "  assign m_axis_tready = 1;\n@@"),
         "drive|input",
     ),
-    "a black box": (("stage", "module popcheck", "(* blackbox *) @@"), "black box"),
+    "a black box": (("stage", "module popcheck", "(* blackbox *) @@"), "`blackbox` may change"),
     "a missing module": (("top_layer1", "popcheck_lut ", "vendor_lut "), "unknown module"),
     "an assumption that hides a fault": (
         ("lut", STORE, f"wire odd = &s_axis_tdata;\nalways_comb assume (!odd);\n{FLIPPED}"),
@@ -248,7 +278,7 @@ ROADS = {
         ("top", "m_axis_tlast\n);", "other\n);\n  logic m_axis_tlast;"),
         "no output m_axis_tlast",
     ),
-    "a wrong TLAST": (("top", ".BEATS(1)", ".BEATS(2)"), "with TLAST on top"),
+    "a wrong TLAST": (("top", ".BEATS(1)", ".BEATS(2)"), "TLAST at 0"),
     "silence": (
         (
             "top",
@@ -286,11 +316,11 @@ def test_a_road_to_a_false_proof_is_closed(built, name):
 
 
 @slow
-@pytest.mark.parametrize("damage", ["short", "missing", "unknown"])
+@pytest.mark.parametrize("damage", ["short", "missing", "x", "junk"])
 def test_a_damaged_image_is_not_proved(built, damage):
     image = (folder := built("binary")).path / "layer1_weights.hex"
-    *words, _ = image.read_text().split()
-    image.write_text("\n".join(words + ["x"] * (damage == "unknown")) + "\n")
+    *words, last = image.read_text().split()
+    image.write_text("\n".join(words + {"x": ["x"], "junk": [last + "g"]}.get(damage, [])) + "\n")
     if damage == "missing":
         image.unlink()
     assert not folder.prove()
@@ -303,6 +333,7 @@ def test_a_word_that_is_read_as_it_is_written_is_undefined(built):
     again = "words[push ? tail : head] <= push ? s_axis_tdata : words[head];"
     folder = built("binary").edit("fifo", rewrite, again)
     assert folder.prove().first_failure.status == "refuted"
+    assert not folder.edit("fifo", "no_rw_check", 'ramstyle = "M9K, no_rw_check"').prove()
     assert folder.edit("fifo", ", no_rw_check", "").prove()
 
 

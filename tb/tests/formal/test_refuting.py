@@ -278,3 +278,10 @@ def test_a_fault_in_frame_two_to_the_thirty_is_undecided(built, monkeypatch):
     )
     assert (report.first_failure.unit, report.first_failure.status) == ("output", "undecided")
     assert "still reaching new states" in report.first_failure.detail and not report.trace
+
+
+@pytest.mark.slow
+def test_no_command_is_given_for_a_fault_that_needs_some_power_up_state(built):
+    kept = "@@  logic bad = 0;\n  always_ff @(posedge clk) bad <= bad;\n"
+    report = built("tables").edit("top", PORTS, kept, "8'(layer3_tdata)", "@@ ^ 8'(bad)").prove()
+    assert report.first_failure.status == "refuted" and report.trace and not report.replay
