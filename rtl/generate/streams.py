@@ -83,6 +83,20 @@ class Stream:
             .reshape(-1, self.size)
         )
 
+    def octets(self, frames: Ints) -> NDArray[np.uint8]:
+        """Beats x bytes, as they lie in a host's memory."""
+        return self.pack(frames).view(np.uint8)[:, : self.port_bits // 8]
+
+    def from_octets(self, octets: NDArray[np.uint8]) -> Ints:
+        """Whole frames."""
+        beats = octets.reshape(-1, width := self.port_bits // 8)
+        return self.unpack(np.pad(beats, ((0, 0), (0, -width % 8))).view(np.uint64))
+
+    @property
+    def real_octets(self) -> NDArray[np.uint8]:
+        """`mask`, as bytes."""
+        return self.mask.view(np.uint8)[:, : self.port_bits // 8]
+
     def values(self, beats: Beats) -> Ints:
         """Beats x lanes, padding included."""
         octets = np.ascontiguousarray(beats).view(np.uint8)

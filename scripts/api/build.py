@@ -19,6 +19,7 @@ from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.folder import folder_files
 from popcheck.rtl.generate.manifest import read_manifest
 from popcheck.rtl.generate.options import Hardware
+from popcheck.rtl.host.files import HOST, host_files
 from popcheck.scripts.api.inputs import plan_for, read_inputs
 from popcheck.scripts.api.options import Options
 from popcheck.scripts.reports.outputs import outputs_bytes
@@ -73,9 +74,7 @@ class Built:
 
     def pack(self, x: ArrayLike) -> bytes:
         """Inputs in the source's units as the bytes of `s_axis`, each beat's lowest byte first."""
-        stream = self.design.s
-        beats = stream.pack(self.design.network.encode(x))
-        return beats.view(np.uint8)[:, : stream.port_bits // 8].tobytes()
+        return self.design.s.octets(self.design.network.encode(x)).tobytes()
 
     def unpack(self, buffer: bytes) -> Prediction:
         """Scores and labels from the bytes of `m_axis`."""
@@ -86,8 +85,7 @@ class Built:
                 f"{len(octets)} bytes are not whole frames of {width * stream.beats}; "
                 "read up to TLAST"
             )
-        beats = np.pad(octets.reshape(-1, width), ((0, 0), (0, -width % 8))).view(np.uint64)
-        scores, labels = self.design.network.decode(stream.unpack(beats))
+        scores, labels = self.design.network.decode(stream.from_octets(octets))
         return Prediction(scores, labels, output=self.design.network.output(scores))
 
 
@@ -103,6 +101,7 @@ def build(model: object, data: DataLike | None = None, *, out: Path | str, **opt
     design = plan_for(inputs.model, chosen.hardware)
     source = check_sample(inputs.model, inputs.data, design.network)
     files = folder_files(design, inputs.model.name, inputs.frames, inputs.model.input_type)
+    files |= host_files(design)
     folder, folding = OutFolder(out), chosen.hardware.folding
     stale = [name for name in folder.written() if is_design_file(name) and name not in files]
     if (
@@ -117,7 +116,8 @@ def build(model: object, data: DataLike | None = None, *, out: Path | str, **opt
 
 
 def is_design_file(name: str) -> bool:
-    return name.endswith((".sv", ".hex", ".mem")) and not name.startswith(("rtl/", "replay/"))
+    ours = name.endswith((".sv", ".hex", ".mem")) or name.startswith(f"{HOST}/")
+    return ours and not name.startswith(("rtl/", "replay/"))
 
 
 def open_build(model: object, folder: Path | str) -> Built:

@@ -106,6 +106,13 @@ def synth(**options: Any) -> bool:
     return result.passed
 
 
+@_fails_on_mismatch
+def compare(**options: Any) -> bool:
+    print(report := popcheck.compare(**options))
+    print(f"Report: {options['out']}/report.json")
+    return report.passed
+
+
 def minimise(**options: Any) -> bool:
     result = popcheck.minimise(**options)
     print(f"{result.luts_before:,} LUTs became {result.luts_after:,}: {options['out']}/network.npz")

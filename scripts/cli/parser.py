@@ -137,6 +137,17 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
             *_BENCH,
         ],
     ),
+    "compare": (
+        "hold what came back from a board against the model, and try the usual causes",
+        [
+            _MODEL,
+            _changed(_DATA, required=True),
+            _changed(_RTL, required=True),
+            _argument("--dump", "the output's words: binary, hex or .npy", "FILE", required=True),
+            *_shared(Reading),
+            _OUT,
+        ],
+    ),
     "minimise": (
         "rebuild truth tables from the fewest LUTs",
         [

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from popcheck.scripts.api.train import train as train
     from popcheck.scripts.api.verify import verify as verify
     from popcheck.scripts.api.verify import verify_mvtu as verify_mvtu
+    from popcheck.scripts.board.compare import compare as compare
     from popcheck.scripts.mutation.mutate import mutate as mutate
     from popcheck.scripts.netlist.minimise import minimise as minimise
     from popcheck.scripts.netlist.split import split as split
@@ -58,6 +59,7 @@ _HOMES = {
     "scripts.api.dut": ("draft_dut", "run_cocotb", "verify_dut"),
     "scripts.api.train": ("train",),
     "scripts.api.verify": ("verify", "verify_mvtu"),
+    "scripts.board.compare": ("compare",),
     "scripts.mutation.mutate": ("mutate",),
     "scripts.netlist.minimise": ("minimise",),
     "scripts.netlist.split": ("split",),

@@ -9,12 +9,13 @@ from popcheck.model.datatypes import Ints
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.manifest import ANOTHERS, read_manifest
 from popcheck.rtl.generate.stream_map import STREAMS
+from popcheck.rtl.host.files import HOST
 from popcheck.tb.checking.failure import Failure
 from popcheck.tb.options import Settings
 from popcheck.tb.sim.harness import HARNESS
 from popcheck.tb.sim.jobs import Progress
 from popcheck.tb.sim.simulator import CompileError, Simulator, Sources
-from popcheck.tb.targets import folder_files
+from popcheck.tb.targets import folder_files, host
 from popcheck.tb.targets.bench import Bench, Result, compile_failure, verify_bench
 from popcheck.tb.targets.envs import top_env
 from popcheck.tb.targets.netlist import netlist_bench
@@ -67,6 +68,12 @@ def verify_folder(
         if (stream_map := folder / STREAMS).exists():
             result.checks += ("stream_map",)
             result.failure = result.failure or folder_files.check_stream_map(design, stream_map)
+        if not result.failure and any((folder / HOST).glob("driver.*")):
+            result.checks += (host.CHECK,)
+            result.failure, unseen = host.check_drivers(
+                design, folder, simulator.env, settings.seed
+            )
+            result.unseen += unseen
     if result.failure:
         result.failure = _located(result.failure, design)
         result.hint = ANOTHERS if manifest.is_anothers(design.network) else result.hint

@@ -1,0 +1,1 @@
+"""`popcheck compare`: hold what came back from a board against the model."""
