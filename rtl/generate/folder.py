@@ -18,7 +18,7 @@ from popcheck.rtl.generate.syntax import is_keyword
 HANDWRITTEN = Path(__file__).resolve().parent.parent
 INPUT_VECTORS, OUTPUT_VECTORS = "vectors/input.mem", "vectors/output.mem"
 # By the bench and by cells.
-_TAKEN = r"popcheck_(tb(_\w*)?|harness|env\d+)|std|LUT[1-6]|SB_LUT4"
+_TAKEN = r"popcheck_(tb(_\w*)?|uart(_[rt]x)?|harness|env\d+)|std|LUT[1-6]|SB_LUT4"
 
 
 def handwritten(modules: set[str]) -> dict[str, str]:

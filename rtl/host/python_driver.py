@@ -10,6 +10,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Array
 from popcheck.model.host import Step, run_steps
+from popcheck.rtl.board.wrapper import BAUD
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.host.c_driver import stream_fields
 from popcheck.rtl.host.formulas import Typed, typed
@@ -38,6 +39,7 @@ def python_driver(design: Design) -> dict[str, str]:
     fields: dict[str, object] = {
         "shape": network.input_shape,
         "inputs": prod(network.input_shape),
+        "baud": BAUD,
         "classes": ascii(network.classes),
         "legal": "fabs(values) == 1" if given.bipolar else whole,
         "codes": "values > 0" if given.bipolar else "values",

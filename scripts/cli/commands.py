@@ -102,7 +102,9 @@ def synth(**options: Any) -> bool:
     print(result)
     print(f"Report: {options['out']}/report.json")
     if result.bitstream:
-        print(f"Bitstream, with pins placed at will: {options['out']}/{result.bitstream}")
+        print(f"Bitstream for the {result.device}: {options['out']}/{result.bitstream}")
+    elif result.fmax_mhz and result:
+        print("No bitstream was written, as that needs --board or --pins.")
     return result.passed
 
 

@@ -118,12 +118,17 @@ COMMANDS: dict[str, tuple[str, list[Argument]]] = {
         [_MODEL, _DATA, *_shared(Reading), *_shared(Hardware), _OUT],
     ),
     "synth": (
-        "verify, then give area, clock rate and a bitstream from open tools",
+        "verify, then give area, clock rate and a board's bitstream from open tools",
         [
             _MODEL,
             _DATA,
             _RTL,
-            *_SYNTHESIS,
+            _changed(_SYNTHESIS[0], required=False),
+            _argument(
+                "--board", "a bitstream with a UART, for icebreaker, hx8k-breakout or ulx3s", "B"
+            ),
+            _argument("--pins", "a bitstream with these pins: PCF for ice40, LPF for ecp5", "FILE"),
+            *_SYNTHESIS[1:],
             _argument("--verify", "refuse a netlist that cannot be simulated", action="store_true"),
             _argument(
                 "--no-verify",

@@ -50,7 +50,6 @@ class Chunk:
     folder: str
     stage: int
     luts: int | None  # none if its RTL failed
-    bitstream: str | None
     shown: list[str] = field(default_factory=list)  # as in its own `report.json`
 
 
@@ -135,7 +134,8 @@ def split(
             result = replace(result, problem=str(failure))
         for stage, each in checked:
             routing = route and outputs is not None and not result.problem
-            result = _with_chunk(result, each.folder.path.name, stage, hand_on(each, routing, seed))
+            made = hand_on(each, replace(flow, route=routing), seed)
+            result = _with_chunk(result, each.folder.path.name, stage, made)
     if not result.problem:
         shown = f"one after another, the chunks equal the model on {result.frames:,} frames"
         source = [f"source = model{apart_from(found.ties)}"] if found.labels else []
@@ -180,7 +180,7 @@ def _with_chunk(result: Chunks, name: str, stage: int, made: Synthesis) -> Chunk
         result = replace(result, problem=f"{name}: {made.problem}", replay=made.replay)
     return replace(
         result,
-        chunks=[*result.chunks, Chunk(name, stage, made.luts, made.bitstream, made.shown)],
+        chunks=[*result.chunks, Chunk(name, stage, made.luts, made.shown)],
         skipped=result.skipped | {f"{what} of {name}": why for what, why in made.skipped.items()},
     )
 

@@ -69,6 +69,18 @@ class CellGraph:
             levels[name] = own + max((levels[each] for each in before[name]), default=0)
         return max(levels.values(), default=0)
 
+    def pass_through_luts(self) -> int:
+        """An AMD carry chain takes each select from the LUT beside it, which may do nothing else."""
+        cells = self.netlist["cells"]
+        chains = (cells[name] for name, kind in self.kinds.items() if kind in ("CARRY4", "CARRY8"))
+        selects = (
+            bit for cell in chains for bit in cell["connections"]["S"] if isinstance(bit, int)
+        )
+        return sum(
+            not re.fullmatch(_LOGIC, self.kinds.get(self.drivers.get(bit, ""), ""))
+            for bit in selects
+        )
+
     def by_unit(self, units: Sequence[str]) -> dict[str, Area]:
         """Flattening blurs the borders, so each cell goes to the first unit that it serves.
 

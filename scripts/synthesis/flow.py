@@ -37,7 +37,7 @@ class DoesNotFit(Exception):
 class Routed:
     device: str
     fmax_mhz: float
-    bitstream: bytes
+    bitstream: bytes | None  # only where the pins were given
     version: str
 
 
@@ -76,7 +76,9 @@ def yosys(script: Sequence[str], work: Path) -> None:
     run_yosys(["-s", "script.ys"], work, work)
 
 
-def slang_arguments(rtl: Path, top: str, work: Path, more: Sequence[str]) -> list[str | Path]:
+def slang_arguments(
+    rtl: Path, top: str, work: Path, more: Sequence[str], added: Sequence[Path] = ()
+) -> list[str | Path]:
     """With these, Yosys reads the folder that it runs in, and the vendors' LUT cells."""
     slang = [
         # As in the bench, a macro outlives its file, and an include is sought beside it first.
@@ -89,12 +91,15 @@ def slang_arguments(rtl: Path, top: str, work: Path, more: Sequence[str]) -> lis
     ]
     (cells := work / "cells.sv").write_text(VENDOR_LUTS.read_text())
     # A Yosys script cannot quote a path for slang, but slang's own list of files can.
-    quoted = (re.sub(r'(["\\$])', r"\\\1", name) for name in [str(cells), *source_files(rtl)])
+    quoted = (
+        re.sub(r'(["\\$])', r"\\\1", name)
+        for name in [str(cells), *source_files(rtl), *map(str, added)]
+    )
     (work / "files.f").write_text("".join(f'"{name}"\n' for name in quoted))
     return ["-f", " ".join(["slang", *slang, *more, "-f"]), work / "files.f"]
 
 
-def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
+def _elaborate(rtl: Path, top: str, work: Path, added: Sequence[Path]) -> list[str]:
     """Read the folder where it lies, as the bench does. Returns the script that loads the design.
 
     So an include or a memory image is the file that was verified, whatever its name or place.
@@ -110,7 +115,7 @@ def _elaborate(rtl: Path, top: str, work: Path) -> list[str]:
             (work / "kept.sv").write_bytes(text)
             boxes.append(_KEPT_WHOLE)
             script.append("read_verilog -sv -overwrite kept.sv")
-    read = slang_arguments(rtl, top, work, [f"--blackboxed-module {name}" for name in boxes])
+    read = slang_arguments(rtl, top, work, [f"--blackboxed-module {name}" for name in boxes], added)
     run_yosys([*read, "-o", work / "design.il"], work, rtl)
     return script
 
@@ -122,10 +127,12 @@ def _stands_alone(text: bytes) -> bool:
     return modules == [_KEPT_WHOLE] and not re.search("`|::|[$]readmem|_off", code)
 
 
-def synthesise(rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool) -> Netlist:
-    """Leaves `netlist.v`, `netlist.json` and `yosys.log` in `work`."""
+def synthesise(
+    rtl: Path, top: str, target: Target, work: Path, hard_blocks: bool, added: Sequence[Path] = ()
+) -> Netlist:
+    """Leaves `netlist.v`, `netlist.json` and `yosys.log` in `work`. `added` are more files."""
     script = [
-        *_elaborate(rtl, top, work),
+        *_elaborate(rtl, top, work, added),
         # Some builds have ABC prove its own mapping, which on adder trees may never end.
         "scratchpad -set abc9.verify 0",
         *([] if hard_blocks else ["setattr -unset rom_style m:*"]),
@@ -153,9 +160,9 @@ def cell_models(target: Target) -> dict[str, str]:
     }
 
 
-def smallest_device(target: Target, area: Area, pins: int) -> Device:
+def smallest_device(devices: Sequence[Device], area: Area, pins: int) -> Device:
     """The first with room to route in, or failing that the largest if the design fits at all."""
-    for device in target.devices:
+    for device in devices:
         # Each LUT has one flip-flop beside it.
         needs = {
             "LUTs": (area.luts, device.luts),
@@ -165,7 +172,7 @@ def smallest_device(target: Target, area: Area, pins: int) -> Device:
             "pins": (pins, device.pins),
         }
         short = [name for name, (needed, there) in needs.items() if needed > there]
-        if not short and (area.luts < 0.8 * device.luts or device is target.devices[-1]):
+        if not short and (area.luts < 0.8 * device.luts or device is devices[-1]):
             return device
     needed, there = needs[short[0]]
     raise DoesNotFit(
@@ -173,8 +180,10 @@ def smallest_device(target: Target, area: Area, pins: int) -> Device:
     )
 
 
-def place_and_route(target: Target, device: Device, work: Path, seed: int) -> Routed:
-    """Pins are placed wherever they fit: a board needs constraints of its own.
+def place_and_route(
+    target: Target, device: Device, work: Path, seed: int, pins: Path | None = None
+) -> Routed:
+    """Without `pins` they are placed at will, which can harm a board, so there is no bitstream.
 
     nextpnr counts its seeds from 1.
     """
@@ -190,18 +199,29 @@ def place_and_route(target: Target, device: Device, work: Path, seed: int) -> Ro
         str(seed or 1),
     ]
     arguments += ["--freq", "100", "--timing-allow-fail", "--report", "timing.json"]
+    if pins:
+        (work / "pins").write_bytes(pins.read_bytes())
+    arguments += (
+        [f"--{target.constraints}", "pins"]
+        if pins
+        else [f"--{target.constraints}-allow-unconstrained"]
+    )
     if error := _run(
         [*router.command(f"nextpnr_{target.name}"), *arguments], work / "nextpnr.log", router.env
     ):
         log = (work / "nextpnr.log").read_text(errors="replace")
+        if pins and re.search(r"PCF|LPF|unconstrained|\bpin\b", error, re.IGNORECASE):
+            raise InputError(f"{pins}: {error}; give each port a pin of the {device.name}")
         for name, used, there in re.findall(r"(\w+):\s+(\d+)/\s*(\d+)", log):
             if int(used) > int(there):
                 error = (
                     f"needs {int(used):,} {name} sites, and the {device.name} has {int(there):,}"
                 )
         raise DoesNotFit(f"{error}; {_WAYS_OUT['LUTs']}")
-    if error := _run([*router.command(packer), "routed", bitstream], work / "pack.log", router.env):
+    pack = [*router.command(packer), "routed", bitstream]
+    if pins and (error := _run(pack, work / "pack.log", router.env)):
         raise InputError(f"{packer} stopped: {error}")
     clocks = json.loads((work / "timing.json").read_text())["fmax"].values()
     fmax = min(clock["achieved"] for clock in clocks)
-    return Routed(device.name, round(fmax, 2), (work / bitstream).read_bytes(), router.version)
+    packed = (work / bitstream).read_bytes() if pins else None
+    return Routed(device.name, round(fmax, 2), packed, router.version)

@@ -19,6 +19,7 @@ class Synthesis:
     brams: int | None = None
     dsps: int | None = None
     cells: dict[str, int] = field(default_factory=dict)
+    pass_through_luts: int | None = None  # beside `luts`, for AMD's families
     logic_depth: int | None = None
     layers: dict[str, Area] = field(default_factory=dict)
     cycles_per_frame: int | None = None
@@ -30,6 +31,8 @@ class Synthesis:
     problem: str | None = None  # why it did not pass
     netlist_verified_frames: int | None = None
     rtl_verified_frames: int | None = None
+    uart_verified_frames: int | None = None
+    board: str | None = None
     shown: list[str] = field(default_factory=list)  # what each check that passed has shown
     skipped: dict[str, str] = field(default_factory=dict)  # why, for "RTL" or "netlist"
     warnings: list[str] = field(default_factory=list)
@@ -50,6 +53,10 @@ class Synthesis:
         rows = [[name, f"{a.luts:,}", f"{a.ffs:,}", a.brams, a.dsps] for name, a in areas.items()]
         lines = [table([["unit", "LUTs", "FFs", "BRAMs", "DSPs"], *rows]), ""]
         lines.append(f"{self.target}, by Yosys {self.tools['yosys']}: {self.logic_depth} LUTs deep")
+        if self.pass_through_luts:
+            lines.append(
+                f"{self.pass_through_luts:,} more LUTs only pass a signal to a carry chain"
+            )
         if self.fmax_mhz:
             lines.append(
                 f"{self.device}: {self.fmax_mhz} MHz, {self.frames_per_second:,.0f} frames "

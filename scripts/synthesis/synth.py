@@ -27,12 +27,15 @@ from popcheck.scripts.api.verify import verify as verify_folder
 from popcheck.scripts.reports import text as text_report
 from popcheck.scripts.reports.report import Report
 from popcheck.scripts.synthesis import flow
-from popcheck.scripts.synthesis.area import CellGraph, area_of
+from popcheck.scripts.synthesis.area import Area, CellGraph, area_of
+from popcheck.scripts.synthesis.boards import Board, find_board
 from popcheck.scripts.synthesis.folders import discard, unchanged, write_netlist
+from popcheck.scripts.synthesis.on_board import refuse_unsuited, wrapped
 from popcheck.scripts.synthesis.result import Synthesis
 from popcheck.scripts.synthesis.targets import Target, find_target
 
 ROUTED_PORT_BITS = 64
+_BOARD = "board"
 _RESULTS = ("report.json", "yosys.log", "nextpnr.log", "bitstream.bit", "bitstream.bin")
 
 
@@ -44,6 +47,8 @@ class Flow:
     route: bool
     hard_blocks: bool
     verify: bool | None = None
+    board: Board | None = None
+    pins: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,7 @@ class Checked:
     work: Path
     design: Design | None = None
     report: Report | None = None  # on the RTL
+    area: Area | None = None  # with a board's UART
 
 
 @command
@@ -62,8 +68,10 @@ def synth(
     model: object,
     data: DataLike | None = None,
     *,
-    target: str,
     out: Path | str,
+    target: str | None = None,
+    board: str | None = None,
+    pins: Path | str | None = None,
     rtl: Path | str | None = None,
     verify: bool | None = None,
     hard_blocks: bool = True,
@@ -74,15 +82,37 @@ def synth(
 
     The RTL is verified first, and then the netlist if its cells can be simulated. `verify=True`
     refuses a netlist that cannot be. `verify=False` skips both checks, unless `data` is given.
+    A bitstream is written only for a `board`, or with a file of `pins`.
     """
     clear_results(Path(out))
     flow_options, chosen = (
-        Flow(find_target(target), route, hard_blocks, verify),
+        _flow(target, board, pins, route, hard_blocks, verify),
         Options.of(options),
     )
     with tempfile.TemporaryDirectory(prefix="popcheck-") as work:
         checked = check(model, data, rtl, flow_options, chosen, Path(out), Path(work))
-        return hand_on(checked, route, chosen.settings.seed)
+        return hand_on(checked, flow_options, chosen.settings.seed)
+
+
+def _flow(
+    target: str | None,
+    board: str | None,
+    pins: Path | str | None,
+    route: bool,
+    hard_blocks: bool,
+    verify: bool | None,
+) -> Flow:
+    known = find_board(board) if board else None
+    if not (name := target or (known and known.target)):
+        raise InputError("give --target, or --board")
+    family = find_target(name)
+    if known and (pins or family.name != known.target):
+        raise InputError(f"--board {board} has its own pins and target; leave those out")
+    if pins and not (route and family.devices):
+        raise InputError("--pins needs routing; give --target ice40 or ecp5, without --no-route")
+    if pins and not Path(pins).is_file():
+        raise InputError(f"{pins}: no such file; check the path")
+    return Flow(family, route, hard_blocks, verify, known, Path(pins) if pins else None)
 
 
 def clear_results(out: Path) -> None:
@@ -90,6 +120,7 @@ def clear_results(out: Path) -> None:
     OutFolder(out).clear(_RESULTS)
     discard(out / "netlist")
     discard(out / "rtl_check")
+    discard(out / _BOARD)
 
 
 def check(
@@ -112,6 +143,8 @@ def check(
         True, loaded.name, family.name, tools={"yosys": tools.install("yosys").version}
     )
     report, skipping = None, verify is False and data is None
+    if chosen.board:
+        refuse_unsuited(manifest.design(loaded.network, place), place)
     with unchanged(place):
         if not skipping:
             report = verify_folder(model, data, rtl=place, out=out / "rtl_check", **bench)
@@ -120,39 +153,57 @@ def check(
                 return Checked(result, folder, work)
         design = manifest.design(loaded.network, place)
         cells = flow.synthesise(place, design.options.top, family, work, chosen.hard_blocks)
-    graph = CellGraph(cells, family)
-    result = replace(
-        result,
-        **asdict(area_of(graph.kinds.values(), family)),
-        logic_depth=graph.depth(),
-        layers=graph.by_unit([each.name for each in design.instances]),
-        cycles_per_frame=design.cycles,
-    )
-    hollow = [kind for kind in result.cells if re.fullmatch(family.hollow, kind)]
-    why = f"the open model of {' and '.join(hollow)} has no behaviour"
-    if hollow and verify:
-        raise InputError(
-            f"--verify: {why}, so this netlist cannot be simulated; synthesise with "
-            "--no-hard-blocks or for ice40, or leave out --verify to check the RTL alone"
+        graph = CellGraph(cells, family)
+        result = replace(
+            result,
+            **asdict(area_of(graph.kinds.values(), family)),
+            pass_through_luts=graph.pass_through_luts() if family.primitives == "xilinx" else None,
+            logic_depth=graph.depth(),
+            layers=graph.by_unit([each.name for each in design.instances]),
+            cycles_per_frame=design.cycles,
         )
-    netlist = out / "netlist"
-    write_netlist(place, design, family, hollow, work, netlist)
-    if skipping:
-        result = replace(result, skipped=dict.fromkeys(("RTL", "netlist"), "--no-verify was given"))
-    elif hollow:
-        result = replace(result, skipped={"netlist": f"{why} (--no-hard-blocks keeps it out)"})
-    else:
-        pins = verify_folder(model, data, rtl=netlist, out=netlist, **bench)
-        result = _with_netlist_verdict(result, pins)
-    return Checked(result, folder, work, design, report)
+        hollow = [kind for kind in result.cells if re.fullmatch(family.hollow, kind)]
+        why = f"the open model of {' and '.join(hollow)} has no behaviour"
+        if hollow and verify:
+            raise InputError(
+                f"--verify: {why}, so this netlist cannot be simulated; synthesise with "
+                "--no-hard-blocks or for ice40, or leave out --verify to check the RTL alone"
+            )
+        netlist = out / "netlist"
+        write_netlist(place, design, family, hollow, work, netlist)
+        if skipping:
+            result = replace(
+                result, skipped=dict.fromkeys(("RTL", "netlist"), "--no-verify was given")
+            )
+        elif hollow:
+            result = replace(result, skipped={"netlist": f"{why} (--no-hard-blocks keeps it out)"})
+        else:
+            pins = verify_folder(model, data, rtl=netlist, out=netlist, **bench)
+            result = _with_netlist_verdict(result, pins)
+        area = None
+        if result and chosen.board:
+            given = read_inputs(loaded, data, options.reading).data
+            x, settings = given.x if given else None, None if skipping else options.settings
+            result, area = wrapped(
+                replace(result, board=chosen.board.name),
+                design,
+                place,
+                chosen.board,
+                x,
+                chosen.hard_blocks,
+                settings,
+                OutFolder(out / _BOARD),
+                work,
+            )
+    return Checked(result, folder, work, design, report, area)
 
 
-def hand_on(checked: Checked, route: bool, seed: int) -> Synthesis:
+def hand_on(checked: Checked, chosen: Flow, seed: int) -> Synthesis:
     """Route a design that passed, and write the results."""
-    result, family, work = checked.result, find_target(checked.result.target), checked.work
+    result, work = checked.result, checked.work
     files: dict[str, bytes | str] = {}
-    if route and family.devices and result and checked.design:
-        result, files = _routed(result, checked.design, family, work, seed)
+    if chosen.route and chosen.target.devices and result:
+        result, files = _routed(checked, chosen, seed)
     files |= {log.name: log.read_bytes() for log in work.glob("*.log") if log.name in _RESULTS}
     checked.folder.write(files | {"report.json": json.dumps(asdict(result), indent=2) + "\n"})
     return result
@@ -214,13 +265,15 @@ def _with_netlist_verdict(result: Synthesis, report: Report) -> Synthesis:
     return replace(result, netlist_verified_frames=report.frames, shown=[*result.shown, shown])
 
 
-def _routed(
-    result: Synthesis, design: Design, target: Target, work: Path, seed: int
-) -> tuple[Synthesis, dict[str, bytes | str]]:
-    pins = sum(bits for _, bits, _ in verilog.top_ports(design))
-    area = area_of(Counter(result.cells).elements(), target)
+def _routed(checked: Checked, chosen: Flow, seed: int) -> tuple[Synthesis, dict[str, bytes | str]]:
+    result, design, target, board = checked.result, checked.design, chosen.target, chosen.board
+    assert design
+    area = checked.area or area_of(Counter(result.cells).elements(), target)
+    ports = len(board.pins) if board else sum(bits for _, bits, _ in verilog.top_ports(design))
+    pins = checked.folder.path / _BOARD / f"pins.{target.constraints}" if board else chosen.pins
     try:
-        routed = flow.place_and_route(target, flow.smallest_device(target, area, pins), work, seed)
+        device = flow.smallest_device([board.device] if board else target.devices, area, ports)
+        routed = flow.place_and_route(target, device, checked.work, seed, pins)
     except flow.DoesNotFit as error:
         return replace(result, passed=False, problem=f"does not fit: {error}"), {}
     result = replace(
@@ -228,7 +281,14 @@ def _routed(
         device=routed.device,
         fmax_mhz=routed.fmax_mhz,
         frames_per_second=routed.fmax_mhz * 1e6 / design.cycles,
-        bitstream=target.packer[2],
         tools=result.tools | {"nextpnr": routed.version},
     )
-    return result, {target.packer[2]: routed.bitstream}
+    if board and routed.fmax_mhz * 1e6 < board.hertz:
+        problem = (
+            f"reaches {routed.fmax_mhz} MHz, and the board's clock has {board.hertz / 1e6:g}; "
+            'allow more cycles a frame, or set "pipeline" in --folding'
+        )
+        return replace(result, passed=False, problem=problem), {}
+    if routed.bitstream is None:
+        return result, {}
+    return replace(result, bitstream=target.packer[2]), {target.packer[2]: routed.bitstream}

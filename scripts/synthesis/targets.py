@@ -33,6 +33,7 @@ class Target:
     hollow: str  # cells whose open models have ports but no behaviour
     primitives: Family | None = None  # what `--primitives` calls its LUT cell
     devices: tuple[Device, ...] = ()  # smallest first; none where there is no open router
+    constraints: str = ""  # the ending of a file of pins, and nextpnr's option for one
     packer: tuple[str, str, str] = field(default=("", "", ""))  # nextpnr's option, program, file
 
 
@@ -61,11 +62,19 @@ def _amd(name: str) -> Target:
     )
 
 
-def _ecp5(size: int, luts: int, brams: int, dsps: int) -> Device:
-    arguments = (f"--{size}k", "--package", "CABGA381", "--speed", "8", "--lpf-allow-unconstrained")
-    return Device(f"LFE5U-{size}F-8BG381", arguments, luts, brams, dsps, 197)
+def ecp5_device(size: int, speed: int = 8) -> Device:
+    """`size` is in thousands of LUTs."""
+    luts, brams, dsps = _ECP5_SIZES[size]
+    arguments = (f"--{size}k", "--package", "CABGA381", "--speed", str(speed))
+    return Device(f"LFE5U-{size}F-{speed}BG381", arguments, luts, brams, dsps, 197)
 
 
+_ECP5_SIZES = {
+    12: (12144, 32, 28),
+    25: (24288, 56, 28),
+    45: (43848, 108, 72),
+    85: (83640, 208, 156),
+}
 TARGETS = {
     "xc7": _amd("xc7"),
     "xcup": _amd("xcup"),
@@ -81,7 +90,8 @@ TARGETS = {
         dsps="MULT18X18D",
         free="PFUMX|L6MUX21",
         hollow="DP16KD|PDPW16KD|MULT18X18D",
-        devices=(_ecp5(25, 24288, 56, 28), _ecp5(45, 43848, 108, 72), _ecp5(85, 83640, 208, 156)),
+        devices=tuple(map(ecp5_device, (25, 45, 85))),
+        constraints="lpf",
         packer=("--textcfg", "ecppack", "bitstream.bit"),
     ),
     "ice40": Target(
@@ -97,6 +107,7 @@ TARGETS = {
         hollow="",
         primitives="ice40",
         devices=(Device("iCE40HX8K-CT256", ("--hx8k", "--package", "ct256"), 7680, 32, 0, 206),),
+        constraints="pcf",
         packer=("--asc", "icepack", "bitstream.bin"),
     ),
 }

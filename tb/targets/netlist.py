@@ -15,11 +15,17 @@ _NETLIST_BYTE_MICROSECONDS = 3e-5  # for one cycle
 
 
 def netlist_bench(bench: Bench, files: Files) -> Bench:
+    sources = netlist_sources(files)
+    effort = len(sources.files["netlist.v"]) * _NETLIST_BYTE_MICROSECONDS
+    return replace(bench, envs=[replace(bench.envs[0], effort=effort)], sources=sources)
+
+
+def netlist_sources(files: Files) -> Sources:
     """The cells' models are for simulators, and are read as one would. The rest is what ships."""
     models = [path for path in files.paths if path.name == _CELL_MODELS]
     netlist = replace(files, paths=[path for path in files.paths if path not in models])
     text = Shipped(netlist).text()
-    sources = Sources(
+    return Sources(
         HARNESS,
         {**{path.name: path.read_bytes() for path in models}, "netlist.v": text},
         {
@@ -31,5 +37,3 @@ def netlist_bench(bench: Bench, files: Files) -> Bench:
         flags=_NETLIST_FLAGS,
         optimise=False,
     )
-    top = replace(bench.envs[0], effort=len(text) * _NETLIST_BYTE_MICROSECONDS)
-    return replace(bench, envs=[top], sources=sources)

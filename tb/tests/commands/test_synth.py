@@ -61,12 +61,12 @@ def test_the_netlist_passes_and_a_corrupted_one_fails(sim, tmp_path, target):
 
 
 @slow
-def test_a_bitstream(tmp_path):
+def test_a_design_is_routed_but_gets_no_bitstream_without_pins(tmp_path):
     popcheck.save_network(NETWORK, tmp_path / "n.npz")
     assert run(["synth", str(tmp_path / "n.npz"), "--target", "ice40", "--out", str(tmp_path)]) == 0
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["frames_per_second"] == report["fmax_mhz"] * 1e6 / report["cycles_per_frame"]
-    assert b"\x7e\xaa\x99\x7e" in (tmp_path / "bitstream.bin").read_bytes()[:64]  # the sync word
+    assert report["bitstream"] is None and not list(tmp_path.glob("bitstream.*"))
 
 
 @slow

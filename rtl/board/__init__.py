@@ -1,0 +1,1 @@
+"""A design behind a UART, on a board whose pins popcheck knows."""
