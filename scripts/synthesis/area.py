@@ -70,7 +70,7 @@ class CellGraph:
         return max(levels.values(), default=0)
 
     def pass_through_luts(self) -> int:
-        """An AMD carry chain takes each select from the LUT beside it, which may do nothing else."""
+        """An AMD carry chain takes each select through the LUT beside it, even a plain one."""
         cells = self.netlist["cells"]
         chains = (cells[name] for name, kind in self.kinds.items() if kind in ("CARRY4", "CARRY8"))
         selects = (

@@ -116,7 +116,16 @@ class Gates:
     def copy(self, source: "Gates", roots: Sequence[int], given: Mapping[int, int]) -> Bits:
         """The logic of `source`, with these literals for its variables. Others stay themselves."""
         kept = {node: 2 * node for node in source.support(roots, given)} if source is self else {}
-        return source.fold(roots, {**kept, 0: FALSE, **given}, self.and_, lambda bit: bit ^ 1)
+        return source.fold(roots, {**kept, 0: FALSE, **given}, self._merged, lambda bit: bit ^ 1)
+
+    def _merged(self, a: int, b: int) -> int:
+        """`and_`, which also sees a multiplexer whose two sides have become the same."""
+        one, other = self.fanins[a >> 1], self.fanins[b >> 1]
+        if a & b & 1 and one and other and not self._four_state:
+            for shared, select in (one, one[::-1]):
+                if {*other} == {shared, select ^ 1}:
+                    return shared ^ 1
+        return self.and_(a, b)
 
 
 def in_pairs(join: Callable[[T, T], T], items: list[T]) -> T:

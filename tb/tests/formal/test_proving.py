@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 import popcheck
-from popcheck import InputError
+from popcheck import DataType, InputError, Network
+from popcheck.model.synthetic import random_matvec
 from popcheck.rtl.generate.folder import HANDWRITTEN
 from popcheck.scripts.cli import run
 from popcheck.scripts.regression.corners import CORNERS, corner
@@ -379,3 +380,9 @@ def test_bad_input_leaves_no_earlier_verdict(built):
     with pytest.raises(InputError, match="--timeout 0"):
         folder.prove(timeout=0)
     assert not (folder.out / "report.json").exists()
+
+
+@slow
+def test_many_wide_inputs_times_bipolar_weights_are_proved(in_process):
+    layer = random_matvec(np.random.default_rng(0), 1, 48, in_type=DataType.of(8), out_type=None)
+    assert popcheck.prove(Network((layer,)), target_cycles=1, timeout=20)
