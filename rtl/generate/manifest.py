@@ -136,6 +136,10 @@ def _fitted(design: Design) -> Design:
         read = Counter(name for each in design.instances for name in each.inputs)
         if (driven, read) != (Counter(list(design.link)[1:]), Counter(list(design.link)[:-1])):
             raise InputError("has a link without one driver and one reader")
+        made = {name: at for at, each in enumerate(design.instances) for name in each.outputs}
+        for at, each in enumerate(design.instances):
+            if any(made.get(name, -1) >= at for name in each.inputs):
+                raise InputError(f"lists {each.name} before what drives it")
     return replace(design, links=tuple(links))
 
 

@@ -119,7 +119,7 @@ class Prover:
         for port, _ in sorted(self.ports.items() - modules[self.whole.name].directions.items()):
             raise Unprovable(f"the top level has no {self.ports[port]} {port}; keep it as built")
         flattener = Flattener(modules, (*boxes.products, *boxes.adders), boxes.adding, plain)
-        links = () if part.name == self.whole.name else self.links
+        links = () if part is self.whole else self.links
         return circuit_of(part, modules[self.whole.name], flattener, links)
 
     def _contracts(self, boxes: Boxes) -> Callable[[Function], bool]:

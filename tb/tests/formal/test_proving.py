@@ -5,6 +5,7 @@ import re
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import popcheck
@@ -386,3 +387,12 @@ def test_bad_input_leaves_no_earlier_verdict(built):
 def test_many_wide_inputs_times_bipolar_weights_are_proved(in_process):
     layer = random_matvec(np.random.default_rng(0), 1, 48, in_type=DataType.of(8), out_type=None)
     assert popcheck.prove(Network((layer,)), target_cycles=1, timeout=20)
+
+
+def test_links_that_could_vouch_for_each_other_are_refused(built):
+    folder = built("binary")
+    stored = json.loads((folder.path / "design.json").read_text())
+    stored["instances"][1:3] = stored["instances"][2:0:-1]
+    (folder.path / "design.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="lists layer1_fifo before what drives it"):
+        folder.prove()
