@@ -1,5 +1,8 @@
 """The files of `host/`, and its data sheet."""
 
+from collections.abc import Iterator
+
+from popcheck.model.network import Network
 from popcheck.rtl.generate.design import Design
 from popcheck.rtl.generate.streams import Stream
 from popcheck.rtl.generate.verilog import input_streams, top_ports
@@ -52,7 +55,7 @@ def _data_sheet(design: Design, drivers: str) -> str:
     return "\n".join(
         [
             f"# {design.options.top}\n",
-            f"It takes a frame every {design.cycles:,} cycles, if nothing stalls.\n",
+            f"The cycles that a frame takes, if nothing stalls: {design.cycles:,}.\n",
             "| Port | Direction | Bits |\n|---|---|---|",
             *(f"| `{name}` | {way} | {bits} |" for way, bits, name in top_ports(design)),
             f"\n{_RULES}",
@@ -62,8 +65,19 @@ def _data_sheet(design: Design, drivers: str) -> str:
             "",
             *weights,
             drivers,
+            *_notes(design.network),
         ]
     )
+
+
+def _notes(network: Network) -> Iterator[str]:
+    if network.label_rule == "value":
+        yield "The design picks the label itself, so its one score is the label.\n"
+    if network.columns:
+        yield "The inputs are these columns. Give a word as its number, or -1 if it has none.\n"
+    for at, each in enumerate(network.columns):
+        words = (f", {number} for {word!r}" for number, word in enumerate(each.categories))
+        yield f"    {at}: {each.name!r}{''.join(words)}"
 
 
 def _row(name: str, stream: Stream) -> str:

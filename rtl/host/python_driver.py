@@ -39,6 +39,7 @@ def python_driver(design: Design) -> dict[str, str]:
     fields: dict[str, object] = {
         "shape": network.input_shape,
         "inputs": prod(network.input_shape),
+        "columns": ascii([(each.name, each.categories) for each in network.columns]),
         "baud": BAUD,
         "classes": ascii(network.classes),
         "legal": "fabs(values) == 1" if given.bipolar else whole,

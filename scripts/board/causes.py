@@ -15,6 +15,9 @@ from popcheck.rtl.generate.streams import Stream
 _WORDS = (2, 4, 8, 16, 32, 64)  # bytes, as buses and DMAs have them
 _SCALES = {"255": 255, "1/255": 1 / 255, "256": 256, "1/256": 1 / 256, "2": 2, "1/2": 1 / 2}
 _REVERSED = "the bytes of each {}-bit word of the {} are reversed. The lowest goes first"
+_INVERTED = "the top bit of each {} is inverted, as when signed and unsigned are mixed up"
+_STRAY = "bits that hold no value are set, as by sign extension. Mask them"
+TELLING_BYTES = 6
 _MOST_LATE = 4  # frames
 _MOST_SHIFTS = 256  # by less than a frame
 
@@ -28,19 +31,38 @@ class Cause:
 Causes = tuple[Cause, ...]
 
 
-def explanations(design: Design, x: Array, octets: Array, frames: int) -> list[Causes]:
-    """The shortest lists of causes with which the dump is right on the first `frames` of `x`."""
+def explanations(design: Design, x: Array, octets: Array, frames: int, whole: bool) -> list[Causes]:
+    """The shortest lists of causes with which the dump is right on the first `frames` of `x`.
+
+    If the dump should be `whole`, its length must suit them too.
+    """
     stream, found = design.m, []
-    expected = [
-        (c, stream.octets(design.network.run(sent))) for c, sent in _inputs(design, x[:frames])
-    ]
-    for (read, beats), (sent, right) in product(_readings(stream, octets, frames), expected):
+    inputs = _inputs(design, x[:frames])
+    expected = [(causes, stream.octets(design.network.run(sent))) for causes, sent in inputs]
+    for (read, beats, held), (sent, right) in product(_readings(stream, octets, frames), expected):
         for late, count in _shifts(stream):
             got, due = beats[max(count, 0) :], right[max(-count, 0) :]
-            both = min(len(got), len(due))
-            if 2 * both >= len(right) and np.array_equal(got[:both], due[:both]):
+            due, surplus = due[: len(got)], held - len(x) * stream.beats
+            fits = (
+                surplus in (0, count) or (not whole and surplus > 0) or (not read and surplus < 0)
+            )
+            if fits and np.array_equal(got[: len(due)], due) and _is_telling(due, stream):
                 found.append((*sent, *read, *late))
     return [each for each in dict.fromkeys(found) if len(each) == min(map(len, found))]
+
+
+def flattening(design: Design, x: Array, frames: Array) -> Iterator[Cause]:
+    """Wrong scales with which `x` gives these frames. Those are all alike, and so prove little."""
+    for causes, sent in _inputs(design, x):
+        for cause in (each for each in causes if each.name == "input scale"):
+            if np.array_equal(design.m.octets(design.network.run(sent)).ravel(), frames.ravel()):
+                yield Cause(cause.name, f"it would also be so if {cause.text}")
+
+
+def _is_telling(beats: Array, stream: Stream) -> bool:
+    """Whether these change enough from frame to frame that no chance would match them."""
+    before = np.concatenate([np.zeros_like(beats[: stream.beats]), beats[: -stream.beats]])
+    return bool(np.count_nonzero(beats != before[: len(beats)]) >= TELLING_BYTES)
 
 
 def _shifts(stream: Stream) -> Iterator[tuple[Causes, int]]:
@@ -53,35 +75,43 @@ def _shifts(stream: Stream) -> Iterator[tuple[Causes, int]]:
         stale = (
             f"the dump is {much} late. Reset the design and empty the DMA before the first frame"
         )
-        lost = f"the dump starts {much} early. Start to receive before you send"
+        lost = f"the dump lacks its first {much}. Start to receive before you send"
         yield (Cause(f"{unit} late", stale),), count
         yield (Cause(f"{unit} lost", lost),), -count
 
 
-def _readings(stream: Stream, octets: Array, frames: int) -> Iterator[tuple[Causes, Array]]:
-    """The dump as beats x bytes, read in each way."""
-    width, real = stream.port_bits // 8, stream.real_octets
-    for size in (width, *(each for each in _WORDS if each > width)):
-        text = f"each beat of {width} bytes lies in a word of {size}. Drop the bytes above it"
-        padded = (Cause("word padding", text),) * (size > width)
-        start = octets[: (frames + _MOST_LATE) * stream.beats * size]
-        for group in dict.fromkeys((1, size, *_WORDS[:3])):
-            text = _REVERSED.format(8 * group, "dump")
-            causes = padded + (Cause("byte order", text),) * (group > 1)
-            beats = _in_rows(_in_rows(start, group)[:, ::-1].ravel(), size)[:, :width]
-            yield causes, beats
-            kept = beats & np.resize(real, beats.shape)
-            if not np.array_equal(kept, beats):
-                text = "bits that hold no value are set, as by sign extension. Mask them"
-                yield (
-                    (*causes, Cause("sign" if stream.dtype.signed else "word padding", text)),
-                    kept,
-                )
-    if stream.dtype.bits > 1 or stream.dtype.bipolar:
-        beats = _in_rows(octets[: (frames + _MOST_LATE) * stream.beats * width], width)
-        tops = stream.octets(np.full((1, stream.size), _top_bit(stream)))
-        text = "the top bit of each output is inverted, as when signed and unsigned are mixed up"
-        yield (Cause("sign", text),), beats ^ np.resize(tops, beats.shape)
+def _readings(stream: Stream, octets: Array, frames: int) -> Iterator[tuple[Causes, Array, int]]:
+    """The dump's start as beats x bytes, read in each way, and the beats that it then holds."""
+    width, count = stream.port_bits // 8, (frames + _MOST_LATE) * stream.beats
+    real = np.resize(stream.real_octets, (count, width))
+    tops = np.resize(stream.octets(np.full((1, stream.size), _top_bit(stream))), real.shape)
+    stray = Cause("sign" if stream.dtype.signed else "word padding", _STRAY)
+    for causes, cleaned in _layouts(octets, width, width * stream.beats):
+        beats, held = _in_rows(cleaned, width)[:count], len(cleaned) // width
+        yield causes, beats, held
+        if (beats & ~real[: len(beats)]).any():
+            yield (*causes, stray), beats & real[: len(beats)], held
+        if not causes:
+            yield (Cause("sign", _INVERTED.format("output")),), beats ^ tops[: len(beats)], held
+
+
+def _layouts(octets: Array, beat: int, frame: int) -> Iterator[tuple[Causes, Array]]:
+    """The dump without padding and with its bytes in order. `beat` and `frame` are in bytes."""
+    rooms = {(beat, beat): ""}
+    for unit, used in (("beat", beat), ("byte", 1), ("frame", frame)):
+        for room in sorted({-(-used // word) * word for word in _WORDS} - {used}):
+            rooms.setdefault((used, room), unit)
+    for (used, room), unit in rooms.items():
+        text = f"each {unit} lies in {room} bytes. Keep only the first {used}"
+        padded = (Cause("word padding", text),) * bool(unit)
+        for group in dict.fromkeys((1, room, *_WORDS[:3])):
+            swapped = (Cause("byte order", _REVERSED.format(8 * group, "dump")),) * (group > 1)
+            if len(octets) % group == 0 and len(octets) % room == 0:
+                in_order = _in_rows(octets, group)[:, ::-1].ravel()
+                yield padded + swapped, _in_rows(in_order, room)[:, :used].ravel()
+    for stale in range(1, min(beat, _MOST_SHIFTS)):
+        text = f"the dump starts with stray bytes: {stale}. Empty the port before the first frame"
+        yield (Cause("byte late", text),), octets[stale:]
 
 
 def _inputs(design: Design, x: Array) -> Iterator[tuple[Causes, Ints]]:
@@ -128,8 +158,7 @@ def _misprepared(network: Network, x: Array) -> Iterator[tuple[str, str, Ints]]:
 def _mispacked(stream: Stream, frames: Ints) -> Iterator[tuple[str, str, Ints]]:
     beats = stream.octets(frames)
     tops = stream.octets(np.full(frames.shape, _top_bit(stream)))
-    text = "the top bit of each input is inverted, as when signed and unsigned are mixed up"
-    yield "sign", text, stream.from_octets(beats ^ tops)
+    yield "sign", _INVERTED.format("input"), stream.from_octets(beats ^ tops)
     if stream.dtype.signed:
         yield "sign", "negative inputs reached the board as zeros", np.maximum(frames, 0)
     for group in dict.fromkeys((beats.shape[1], *_WORDS[:3])):

@@ -1,7 +1,9 @@
 """`compare`: are the words that came back from a board the model's, and if not, why?"""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,11 @@ from popcheck.model.ties import check_sample
 from popcheck.rtl.generate.design import Design
 from popcheck.scripts.api.inputs import as_built, read_inputs
 from popcheck.scripts.api.options import Options
-from popcheck.scripts.board.causes import Cause, explanations
+from popcheck.scripts.board.causes import TELLING_BYTES, Cause, explanations, flattening
 from popcheck.scripts.board.dump import read_dump
 
 _TRIED_FRAMES, _TRIED_VALUES = 256, 20_000_000
+_MOST_SHOWN = 3
 _ANOTHERS = "the folder was built from another model, so the board may hold that one's weights"
 _WELL_FORMED = (
     "this is a guess. The words are well formed, as those of other weights would be. Check that "
@@ -46,8 +49,9 @@ class BoardReport:
         if self.passed:
             return f"PASSED: {self.model}: board = model on {self.frames:,} frames"
         lines = [f"FAILED: {self.model}: {self.problem}"]
-        for at, causes in enumerate(filter(None, [self.causes, *self.alternatives])):
-            lines += [f"{'or' if at else 'cause'}, {each.name}: {each.text}" for each in causes]
+        lines += [f"cause, {each.name}: {each.text}" for each in self.causes]
+        for causes in self.alternatives[:_MOST_SHOWN]:
+            lines.append("or else, " + "; and ".join(f"{c.name}: {c.text}" for c in causes))
         if self.tried_frames:
             lines.append(f"That explains the first {self.tried_frames:,} frames exactly.")
         return "\n".join(lines if len(lines) > 1 else [*lines, "No usual cause explains it."])
@@ -88,19 +92,23 @@ def compare(
         *np.flatnonzero((got != right[: len(got)]).any(axis=1)).tolist(),
         *range(len(got), len(right)),
     ]
-    report = BoardReport(
-        not wrong and len(compared) == right.size, inputs.model.name, len(right), len(wrong)
-    )
-    if not report:
+    report = BoardReport(True, inputs.model.name, len(right), len(wrong), min(wrong, default=None))
+    if wrong or len(compared) != right.size:
         report = replace(
-            report,
-            first_wrong_frame=min(wrong, default=None),
-            problem=_problem(design, got, right, wrong, len(compared)),
+            report, passed=False, problem=_problem(design, got, right, wrong, len(compared))
         )
     if wrong and wrong[0] < len(got):
-        report = _with_causes(
-            report, design, inputs.data.x, octets, got, manifest.is_anothers(design.network)
-        )
+        x, tried = inputs.data.x, _frames_to_try(design, len(got))
+        telling = np.count_nonzero(got[:tried] != right[:tried]) >= TELLING_BYTES
+        found = explanations(design, x, octets, tried, not options.reading.limit) if telling else []
+        if found and found[0]:
+            first, *others = map(list, found)
+            report = replace(report, causes=first, alternatives=others, tried_frames=tried)
+        else:
+            anothers = manifest.is_anothers(design.network)
+            report = replace(
+                report, causes=list(_signs(design, x[:tried], compared, right, wrong, anothers))
+            )
     if folder:
         folder.write({"report.json": json.dumps(asdict(report), indent=2) + "\n"})
     return report
@@ -118,26 +126,28 @@ def _problem(design: Design, got: Array, right: Array, wrong: list[int], size: i
     return count if size == right.size else f"{count}; {length}"
 
 
-def _with_causes(
-    report: BoardReport, design: Design, x: Array, octets: Array, got: Array, anothers: bool
-) -> BoardReport:
-    """A cause counts only if it is tried on a wrong frame."""
-    assert report.first_wrong_frame is not None
-    most = np.clip(_TRIED_VALUES // sum(design.network.sizes.values()), 8, _TRIED_FRAMES)
-    tried = int(min(most, len(x), len(got)))
-    if (
-        report.first_wrong_frame < tried
-        and (found := explanations(design, x, octets, tried))
-        and found[0]
-    ):
-        first, *others = map(list, found)
-        return replace(report, causes=first, alternatives=others, tried_frames=tried)
-    if anothers:
-        return replace(report, causes=[Cause("old weights", _ANOTHERS)])
-    values, dtype = design.m.from_octets(got), design.m.dtype
-    legal = np.array_equal(
-        design.m.octets(np.clip(values, dtype.lo, dtype.hi)).ravel(), got.ravel()
-    )
-    if legal and report.wrong_frames - (len(x) - len(got)) > 1 and (values != values[0]).any():
-        return replace(report, causes=[Cause("old weights", _WELL_FORMED)])
-    return report
+def _frames_to_try(design: Design, frames: int) -> int:
+    most = _TRIED_VALUES // sum(design.network.sizes.values())
+    return min(int(np.clip(most, 8, _TRIED_FRAMES)), frames)
+
+
+def _signs(
+    design: Design, x: Array, octets: Array, right: Array, wrong: list[int], anothers: bool
+) -> Iterator[Cause]:
+    """What can be said where no cause explains the dump exactly."""
+    stream, frame, rest = design.m, right.shape[1], right[wrong[0] + 1 :].ravel()
+    got = octets[: len(octets) // frame * frame].reshape(-1, frame)
+    if (got == got[0]).all() and (right != right[0]).any():
+        same = "every frame is the same" if got.any() else "the dump is all zeros"
+        yield Cause("stuck", f"{same}. Check the clock, the reset, and that the input arrives")
+        yield from islice(flattening(design, x[: len(got)], got[: len(x)]), 1)
+    elif len(octets) != right.size:
+        if len(rest) >= TELLING_BYTES and np.array_equal(octets[-len(rest) :], rest):
+            name = "beat lost" if len(octets) < right.size else "beat late"
+            yield Cause(name, f"frame {wrong[0]:,} has another length, and all after it are right")
+    elif anothers:
+        yield Cause("old weights", _ANOTHERS)
+    elif len(wrong) > 1:
+        values = np.clip(stream.from_octets(got), stream.dtype.lo, stream.dtype.hi)
+        if np.array_equal(stream.octets(values).ravel(), octets):
+            yield Cause("old weights", _WELL_FORMED)

@@ -10,6 +10,7 @@ from popcheck.model.errors import InputError, about
 from popcheck.model.io.files import read_npy, reading
 
 _TEXT = (".hex", ".mem", ".txt", ".csv", ".log")
+_WIDEST_WORD = 64  # bytes
 _WORD = re.compile(r"(?:0x)?([\da-f][\da-f_]*)", re.IGNORECASE)
 
 
@@ -45,7 +46,9 @@ def _from_hex(text: str, width: int) -> Array:
     lengths = set(map(len, digits)) or {0}
     size = -(-max(lengths) // 2)
     if len(lengths) > 1 or max(lengths) % 2:
-        size = max(size, width)
+        size = max(size, width) if size > 1 else 1
+    elif size > width and (size > _WIDEST_WORD or size.bit_count() > 1):
+        return np.frombuffer(bytes.fromhex("".join(digits)), np.uint8)  # as `bytes.hex` gives them
     return np.frombuffer(
         b"".join(int(word, 16).to_bytes(size, "little") for word in digits), np.uint8
     )

@@ -92,6 +92,8 @@ def build(**options: Any) -> bool:
     built = popcheck.build(**options)
     design = built.design
     print(layer_table(layer_rows(design)), "", *sample_lines(built.source), sep="\n")
+    if not (built.folder / "host/driver.c").exists():
+        print(f"warning: no driver could be written; see {options['out']}/host/README.md")
     print(f"{design.options.top}, a frame every {design.cycles:,} cycles: {options['out']}/files.f")
     return True
 

@@ -39,6 +39,7 @@ class Routed:
     fmax_mhz: float
     bitstream: bytes | None  # only where the pins were given
     version: str
+    wanted_mhz: float = 0  # as a file of pins has it
 
 
 def _run(
@@ -210,18 +211,22 @@ def place_and_route(
         [*router.command(f"nextpnr_{target.name}"), *arguments], work / "nextpnr.log", router.env
     ):
         log = (work / "nextpnr.log").read_text(errors="replace")
-        if pins and re.search(r"PCF|LPF|unconstrained|\bpin\b", error, re.IGNORECASE):
-            raise InputError(f"{pins}: {error}; give each port a pin of the {device.name}")
         for name, used, there in re.findall(r"(\w+):\s+(\d+)/\s*(\d+)", log):
             if int(used) > int(there):
                 error = (
                     f"needs {int(used):,} {name} sites, and the {device.name} has {int(there):,}"
                 )
+        if pins and re.search(r"PCF|LPF|constrain|\bpin\b|\$(sb|tr)_io", error, re.IGNORECASE):
+            error = re.sub(r" ?\(override.*", "", error)
+            raise InputError(f"{pins}: {error}; give each port its own pin of the {device.name}")
         raise DoesNotFit(f"{error}; {_WAYS_OUT['LUTs']}")
     pack = [*router.command(packer), "routed", bitstream]
     if pins and (error := _run(pack, work / "pack.log", router.env)):
         raise InputError(f"{packer} stopped: {error}")
     clocks = json.loads((work / "timing.json").read_text())["fmax"].values()
     fmax = min(clock["achieved"] for clock in clocks)
+    # nextpnr reports its own aim for a clock that the file does not constrain.
+    stated = pins and re.search(rb"(?im)^\s*(set_)?frequency\b", pins.read_bytes())
+    wanted = max(clock["constraint"] for clock in clocks) if stated else 0
     packed = (work / bitstream).read_bytes() if pins else None
-    return Routed(device.name, round(fmax, 2), packed, router.version)
+    return Routed(device.name, round(fmax, 2), packed, router.version, wanted)

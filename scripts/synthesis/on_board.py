@@ -27,7 +27,7 @@ from popcheck.tb.targets.rtl import VENDOR_LUTS
 from popcheck.tb.targets.serial import frames_to_send, serial_fault
 from popcheck.tb.targets.shipped import Files, Shipped
 
-_OWN_FRAMES = 4  # of each kind, where there is no data
+_OWN_FRAMES = 2  # of each kind, where there is no data
 
 
 def refuse_unsuited(design: Design, rtl: Path) -> None:
@@ -73,7 +73,9 @@ def wrapped(
             netlist_sources(Files([work / "cells/cells.v", work / "netlist.v"])),
         )
     if x is None:
-        x = host_inputs(design.network, _OWN_FRAMES, np.random.default_rng(settings.seed))
+        x = host_inputs(
+            design.network, _OWN_FRAMES, np.random.default_rng(settings.seed), np.float32
+        )
     if not len(x := x[: frames_to_send(design, board.hertz)]):
         raise InputError("--board: found no input with which to try the serial pins; give --data")
     simulator = tools.simulator(settings.sim)

@@ -283,9 +283,9 @@ def _routed(checked: Checked, chosen: Flow, seed: int) -> tuple[Synthesis, dict[
         frames_per_second=routed.fmax_mhz * 1e6 / design.cycles,
         tools=result.tools | {"nextpnr": routed.version},
     )
-    if board and routed.fmax_mhz * 1e6 < board.hertz:
+    if routed.fmax_mhz < (wanted := board.hertz / 1e6 if board else routed.wanted_mhz):
         problem = (
-            f"reaches {routed.fmax_mhz} MHz, and the board's clock has {board.hertz / 1e6:g}; "
+            f"reaches {routed.fmax_mhz} MHz, and the board's clock has {wanted:.0f}; "
             'allow more cycles a frame, or set "pipeline" in --folding'
         )
         return replace(result, passed=False, problem=problem), {}

@@ -33,5 +33,9 @@ int main(int argc, char **argv) {
     write_out(scores, POPCHECK_SCORES * sizeof(float), scored);
     fwrite(&label, sizeof label, 1, labels);
   }
+  FILE *classes = fopen("classes", "wb");
+  for (const char *const *name = popcheck_classes; *name; name++) {
+    fwrite(*name, 1, strlen(*name) + 1, classes);
+  }
   return 0;
 }

@@ -141,9 +141,12 @@ def test_a_file_of_pins_gives_a_bitstream_only_if_it_is_whole(tmp_path):
     options = {"target": "ice40", "rtl": tmp_path / "rtl", "pins": pins, "verify": False}
     pins.write_text("".join(lines))
     assert popcheck.synth(NETWORK, out=out, **options).bitstream == "bitstream.bin"
-    pins.write_text("".join(lines[1:]))
-    with pytest.raises(InputError, match=r"mine\.pcf.*clk"):
-        popcheck.synth(NETWORK, out=out, **options)
+    pins.write_text("".join(lines) + "set_frequency clk 500\n")
+    assert "the board's clock has 500" in popcheck.synth(NETWORK, out=out, **options).problem
+    for first in ("", f"set_io clk {free[1]}\n"):
+        pins.write_text("".join([first, *lines[1:]]))
+        with pytest.raises(InputError, match=r"mine\.pcf.*its own pin"):
+            popcheck.synth(NETWORK, out=out, **options)
     assert not list(out.glob("bitstream.*"))
 
 

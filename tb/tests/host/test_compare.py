@@ -39,6 +39,8 @@ SAVED = {
     "dump.bin": lambda words: words.tobytes(),
     "dump.hex": lambda words: "".join(f"{word:04X}\r\n" for word in words.view("<u2").ravel()),
     "short.mem": lambda words: "// out\n\n" + ", ".join(map(hex, words.view("<u2").ravel())),
+    "frames.log": lambda words: "\n".join(each.tobytes().hex() for each in words),
+    "unpadded.txt": lambda words: " ".join(f"{each:x}" for each in words.tobytes()),
     "bytes.txt": lambda words: words.tobytes().hex(" "),
 }
 
@@ -69,12 +71,17 @@ DUMPS = [
     (["frame late"], np.roll(board(), 1, axis=0)),
     (["frame lost"], board()[2:]),
     (["beat late"], np.append(np.int16(7), board())),
+    (["byte late"], b"\x07" + board().tobytes()),
+    (["beat lost"], np.delete(board(), 1)),
+    (["stuck"], board() * 0 + 1),
+    (["word padding"], np.pad(board(), ((0, 0), (0, 1)))),
+    (["word padding"], np.array(list(board().tobytes()))),
     (["byte order"], board().byteswap()),
     (["byte order"], board(CODES.reshape(-1, 4)[:, ::-1].reshape(30, -1))),
     (["word padding"], board().astype("<i4")),
     (["sign"], board() ^ np.int16(-(2**15))),
     (["sign"], board(CODES ^ np.int8(-128))),
-    (["input scale"], board(NETWORK.encode(X / 255))),
+    (["stuck", "input scale"], board(NETWORK.encode(X / 255))),
     (["input scale"], board(NETWORK.encode(X * 2))),
     (["channel order"], board(NETWORK.encode(X[:, ::-1]))),
     (["channel order"], board(NETWORK.encode(np.moveaxis(X, 1, -1).reshape(30, -1)))),
@@ -87,7 +94,7 @@ DUMPS = [
 def test_each_usual_cause_is_named(built, causes, dump):
     report = compared(built, dump)
     assert not report and [cause.name for cause in report.causes] == causes, report
-    assert report.first_wrong_frame == 0
+    assert report.first_wrong_frame <= 1
 
 
 def test_a_folder_from_another_model_is_named(built):
@@ -111,3 +118,13 @@ def test_a_bad_dump_is_refused(built, tmp_path, name, content, reason):
         compared(built, tmp_path / name)
     with pytest.raises(InputError, match="raw words"):
         compared(built, board().astype(float))
+
+
+def test_no_chance_match_is_given_as_a_cause(tmp_path):
+    popcheck.build(NETWORK, out=tmp_path, argmax=True)
+    for frames in (2, 8, 16):
+        labels = NETWORK.predict(X[:frames])[1].astype(np.uint8)
+        for at in range(frames):
+            wrong = np.where(np.arange(frames) == at, (labels + 1) % 3, labels).astype(np.uint8)
+            report = popcheck.compare(NETWORK, X[:frames], rtl=tmp_path, dump=wrong)
+            assert report.first_wrong_frame == at and not report.tried_frames

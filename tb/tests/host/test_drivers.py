@@ -12,9 +12,10 @@ import popcheck
 from popcheck import DataType, Network
 from popcheck.model.datatypes import BIPOLAR
 from popcheck.model.host import Step
-from popcheck.model.network import arrange
+from popcheck.model.network import Column, arrange
 from popcheck.model.synthetic import random_matvec
 from popcheck.rtl.host.formulas import FORMULAS
+from popcheck.scripts.reports.text import verdict
 from popcheck.tb.stimulus.random_networks import random_network
 from popcheck.tb.targets.host import check_drivers
 
@@ -23,8 +24,10 @@ INT4, INT8 = (DataType.of(bits, signed=True) for bits in (4, 8))
 LAYER = random_matvec(RNG, 6, 10, INT4, INT8, None)
 SINGLE = Step("float32")
 ROUNDED = Step("half_even"), Step("max", -128), Step("min", 127)
-HEAD = SINGLE, Step("div", np.float32([0.3])), *ROUNDED
-NETWORK = Network((LAYER,), head=HEAD, tail=(SINGLE, Step("mul", np.float32(0.1))))
+HEAD = SINGLE, Step("take", np.arange(10)[::-1]), Step("div", np.float32([0.3])), *ROUNDED
+NETWORK = Network(
+    (LAYER,), head=HEAD, tail=(SINGLE, Step("mul", np.float32(0.1))), classes=tuple("abcdef")
+)
 slow = pytest.mark.slow
 
 
@@ -81,20 +84,43 @@ def test_any_packing_is_kept(tmp_path, seed):
         pytest.param("driver.c", "0, POPCHECK_IN_BYTES)", "0, POPCHECK_IN_BYTES + 1)", marks=slow),
         pytest.param("driver.c", "memset(", "(void)(", marks=slow),
         pytest.param("driver.c", "is_signed = 1", "is_signed = 0", marks=slow),
+        pytest.param("driver.c", "rint(x)", "round(x)", marks=slow),
+        pytest.param("driver.c", "x / k", "x * single(1 / k)", marks=slow),
+        pytest.param("driver.c", '"a", "b"', '"b", "a"', marks=slow),
+        pytest.param("driver.py", "'a', 'b'", "'b', 'a'", marks=slow),
+        pytest.param("driver.py", "x = single(x)", "x = x", marks=slow),
         pytest.param("driver.h", "#endif", "#endif\nnonsense", marks=slow),
         pytest.param("driver.py", 'bitorder="little"', 'bitorder="big"', marks=slow),
         pytest.param("driver.py", "def unpack", "def other", marks=slow),
     ],
 )
-def test_verify_fails_a_wrong_driver(tmp_path, sim, file, old, new):
-    popcheck.build(NETWORK, out=tmp_path, target_cycles=20)
-    report = popcheck.verify(NETWORK, rtl=tmp_path, sim=sim)
-    assert report.passed and "host_driver" in report.checks
+def test_a_wrong_driver_fails(tmp_path, file, old, new):
+    design = popcheck.build(NETWORK, out=tmp_path).design
     text = (tmp_path / "host" / file).read_text()
     assert old in text
     (tmp_path / "host" / file).write_text(text.replace(old, new))
-    failure = popcheck.verify(NETWORK, rtl=tmp_path, sim=sim).first_failure
-    assert failure.check == "host_driver" and file.replace(".h", ".c") in failure.expected
+    failure, _ = check_drivers(design, tmp_path, {}, 0)
+    assert file.replace(".h", ".c") in failure.expected
+
+
+@slow
+def test_verify_fails_a_wrong_driver_and_names_a_missing_one(tmp_path, sim):
+    popcheck.build(NETWORK, out=tmp_path, target_cycles=20)
+    (tmp_path / "host/driver.c").unlink()
+    report = popcheck.verify(NETWORK, rtl=tmp_path, sim=sim)
+    assert report.passed and "driver.c was not checked" in verdict(report)
+    (tmp_path / "host/driver.py").write_text("")
+    assert popcheck.verify(NETWORK, rtl=tmp_path, sim=sim).first_failure.check == "host_driver"
+
+
+def test_a_tables_words_have_their_numbers_in_the_data_sheet_and_the_driver(tmp_path):
+    columns = Column("size"), Column("proto", ("udp", "tcp"))
+    popcheck.build(Network((random_matvec(RNG, 2, 2, INT4, INT8),), columns=columns), out=tmp_path)
+    assert "1: 'proto', 0 for 'udp', 1 for 'tcp'" in (tmp_path / "host/README.md").read_text()
+    pack = runpy.run_path(str(tmp_path / "host/driver.py"))["pack"]
+    assert pack([5, "tcp"]) == pack([5, 1]) != pack([5, "udp"])
+    with pytest.raises(ValueError, match="proto is one of"):
+        pack([5, "TCP"])
 
 
 def test_without_a_compiler_the_c_driver_is_named_as_unchecked(tmp_path):
@@ -121,7 +147,7 @@ def test_the_python_driver_refuses_what_the_model_does(tmp_path):
     popcheck.build(Network((random_matvec(RNG, 2, 12),), input_shape=(3, 4)), out=tmp_path)
     driver, x = runpy.run_path(str(tmp_path / "host/driver.py")), BIPOLAR.random(RNG, (3, 4))
     assert driver["pack"](x) == driver["pack"](x.ravel()) == driver["pack"](x[None])
-    for bad, reason in ((x.T, "shape"), (x * 0, "scale")):
+    for bad, reason in ((x.T, "shape"), (x * 0, "scale"), (x * np.nan, "NaN")):
         with pytest.raises(ValueError, match=reason):
             driver["pack"](bad)
     with pytest.raises(ValueError, match="TLAST"):
