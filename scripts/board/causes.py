@@ -44,7 +44,9 @@ def explanations(design: Design, x: Array, octets: Array, frames: int, whole: bo
             got, due = beats[max(count, 0) :], right[max(-count, 0) :]
             due, surplus = due[: len(got)], held - len(x) * stream.beats
             fits = (
-                surplus in (0, count) or (not whole and surplus > 0) or (not read and surplus < 0)
+                surplus in (0, -1, count)
+                or (not whole and surplus > 0)
+                or (not read and surplus < 0)
             )
             if fits and np.array_equal(got[: len(due)], due) and _is_telling(due, stream):
                 found.append((*sent, *read, *late))

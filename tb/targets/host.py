@@ -26,7 +26,7 @@ def check_drivers(
     design: Design, folder: Path, env: Mapping[str, str], seed: int
 ) -> tuple[Failure | None, list[str]]:
     """The first failure, and what could not be checked. `env` may lead to a C compiler."""
-    host, env, unseen = folder / HOST, {**os.environ, **env}, []
+    host, env, unseen = folder.resolve() / HOST, {**os.environ, **env}, []
     compiler = next(filter(None, (shutil.which(name, path=env["PATH"]) for name in _COMPILERS)), "")
     sources = _PLAYERS / "player.c", host / "driver.c"
     players: dict[str, tuple[type, list[list[str | Path]]]] = {
@@ -89,7 +89,7 @@ def _first_wrong(
                 return f"to give {right.size:,} {what} in all", f"{got.size:,}"
             got = got.reshape(right.shape)
             for frame, at in np.argwhere((got != right) & (right == right))[:1].tolist():
-                shown = np.array2string(given[frame], threshold=8, floatmode="unique")
+                shown = np.array2string(given[frame], 999, threshold=8, floatmode="unique")
                 return f"to give {what}[{at}] = {right[frame, at]} for {shown}", f"{got[frame, at]}"
     return None
 
