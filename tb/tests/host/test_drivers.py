@@ -162,8 +162,9 @@ def test_a_step_that_no_driver_can_match_leaves_none_and_says_so(tmp_path):
 
 
 def inputs_for(name, shared):
-    if name.startswith(("TFC", "lfc", "cnv")):
-        file = "cifar10_test_1000.npz" if name.startswith("cnv") else "mnist"
+    sets = {"TFC": "mnist", "lfc": "mnist", "unsw": "unsw_nb15_bipolar_10000.npz"}
+    sets |= dict.fromkeys(("cnv", "mlperf_resnet8"), "cifar10_test_1000.npz")
+    for file in (file for start, file in sets.items() if name.startswith(start)):
         x = popcheck.load_data(shared / "datasets" / file).x[:40]
         return x / 255 if name.startswith("TFC") else x
     return np.load(next((shared / "expected").rglob(f"{name}.npz")))["x"][:40]
