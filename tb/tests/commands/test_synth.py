@@ -74,7 +74,7 @@ def test_the_mvtu_stays_small(tmp_path):
     network = Network((random_matvec(RNG, 64, 1024, out_type=None),))
     folding = {"MVAU_0": {"PE": 32, "SIMD": 32, "mem_mode": "external"}}
     result = popcheck.synth(network, target="xc7", out=tmp_path, folding=folding, verify=False)
-    assert result.luts <= 1295
+    assert result.luts <= 1295 and 200 < result.pass_through_luts <= 300
 
 
 @pytest.mark.slow
