@@ -1,7 +1,7 @@
 """The folders around synthesis: the RTL that goes in, the netlist that comes out, and old ones."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,18 +30,24 @@ def discard(path: Path) -> None:
 
 
 @contextmanager
-def unchanged(rtl: Path) -> Iterator[None]:
-    """Refuse an edit made during the block, which the bench or Yosys would not have seen."""
+def unchanged(rtl: Path) -> Iterator[Callable[[], None]]:
+    """Refuse an edit made during the block, which the bench or Yosys would not have seen.
+
+    It gives a function that does so at once.
+    """
     paths = [rtl / name for name in source_files(rtl)]
     paths += [path for path in rtl.rglob("*") if path.suffix in _DESIGN_FILES]
 
     def contents() -> dict[Path, bytes | None]:
         return {path: path.read_bytes() if path.is_file() else None for path in paths}
 
+    def refuse_edits() -> None:
+        if edited := [path for path, content in contents().items() if content != before[path]]:
+            raise InputError(f"{edited[0]}: changed between its check and synthesis; run again")
+
     before = contents()
-    yield
-    if edited := [path for path, content in contents().items() if content != before[path]]:
-        raise InputError(f"{edited[0]}: changed between its check and synthesis; run again")
+    yield refuse_edits
+    refuse_edits()
 
 
 def write_netlist(

@@ -145,7 +145,7 @@ def check(
     report, skipping = None, verify is False and data is None
     if chosen.board:
         refuse_unsuited(manifest.design(loaded.network, place), place)
-    with unchanged(place):
+    with unchanged(place) as refuse_edits:
         if not skipping:
             report = verify_folder(model, data, rtl=place, out=out / "rtl_check", **bench)
             result = _with_rtl_verdict(result, report)
@@ -153,6 +153,7 @@ def check(
                 return Checked(result, folder, work)
         design = manifest.design(loaded.network, place)
         cells = flow.synthesise(place, design.options.top, family, work, chosen.hard_blocks)
+        refuse_edits()
         graph = CellGraph(cells, family)
         result = replace(
             result,

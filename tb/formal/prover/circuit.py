@@ -11,7 +11,7 @@ from popcheck.tb.formal.prover.words import Words
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class BoxLogic:
     """Combinational logic with named ports, which a circuit holds as one box."""
 
     module: str
@@ -45,7 +45,7 @@ class Ram:
 class Box:
     """New variables that stand for a function of `inputs`, or for the word at that address."""
 
-    source: Function | Ram | Array  # an array is a ROM of words x bits, each a literal
+    source: BoxLogic | Ram | Array  # an array is a ROM of words x bits, each a literal
     inputs: Bits
     outputs: Bits
 
@@ -95,7 +95,7 @@ class Circuit:
     def content(self) -> object:
         """Equal for circuits that are the same but for their names."""
 
-        def held(source: Function | Ram | Array) -> object:
+        def held(source: BoxLogic | Ram | Array) -> object:
             if isinstance(source, np.ndarray):
                 return source.shape, source.tobytes()
             return self.rams.index(source) if isinstance(source, Ram) else source.content

@@ -14,7 +14,7 @@ import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
 from popcheck.tb.formal.prover import contracts
-from popcheck.tb.formal.prover.circuit import Circuit, Function
+from popcheck.tb.formal.prover.circuit import BoxLogic, Circuit
 from popcheck.tb.formal.prover.control import Doubt, explore
 from popcheck.tb.formal.prover.flatten import Flattener
 from popcheck.tb.formal.prover.gates import Unprovable
@@ -23,7 +23,7 @@ from popcheck.tb.formal.prover.modules import read_modules
 from popcheck.tb.formal.prover.parts import Part, circuit_of
 from popcheck.tb.formal.prover.refutation import refute
 from popcheck.tb.formal.prover.statement import Boxes
-from popcheck.tb.formal.prover.trial import Trial
+from popcheck.tb.formal.prover.trial import RealLogic
 from popcheck.tb.formal.prover.values import prove_values
 from popcheck.tb.formal.prover.witness import frames_that_show
 from popcheck.tb.kinds.base import kind_of
@@ -105,7 +105,7 @@ class Prover:
         """Its one claim, if it has any, is refuted."""
         found = Finding([])
         with suppress(Unprovable), limited(self.effort):
-            trial = Trial(part, self._circuit(part, Boxes(), plain=True))
+            trial = RealLogic(part, self._circuit(part, Boxes(), plain=True))
             if fault := refute(trial, doubt):
                 claim = VALUES if fault.check == "value" else STREAMS
                 found = Finding(
@@ -122,7 +122,7 @@ class Prover:
         links = () if part is self.whole else self.links
         return circuit_of(part, modules[self.whole.name], flattener, links)
 
-    def _contracts(self, boxes: Boxes) -> Callable[[Function], bool]:
+    def _contracts(self, boxes: Boxes) -> Callable[[BoxLogic], bool]:
         @cache
         def by_content(kept: Path) -> bool:
             if not kept.exists() and contracts.holds(boxes, functions[kept], self.abc):
@@ -130,11 +130,11 @@ class Prover:
             return kept.exists()
 
         @cache
-        def holds(function: Function) -> bool:
+        def holds(function: BoxLogic) -> bool:
             functions[kept := self._kept(function.content, boxes)] = function
             return by_content(kept)
 
-        functions: dict[Path, Function] = {}
+        functions: dict[Path, BoxLogic] = {}
         return holds
 
     def _kept(self, *content: object) -> Path:

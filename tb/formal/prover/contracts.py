@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from popcheck.tb.formal.prover.circuit import Function
+from popcheck.tb.formal.prover.circuit import BoxLogic
 from popcheck.tb.formal.prover.counting import counts_above_a_cut
 from popcheck.tb.formal.prover.flatten import ADDER
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, nodes_of
@@ -24,7 +24,7 @@ _CONFLICTS = 2_000
 _NARROW_BITS = 4  # of an input and its weight. The sums of wider products outgrow any BDD
 
 
-def holds(boxes: Boxes, function: Function, abc: Path) -> bool:
+def holds(boxes: Boxes, function: BoxLogic, abc: Path) -> bool:
     """Whether this box is proved to compute that, modulo 2 ** its `result`'s width."""
     gates, inputs, outputs = Words(), function.inputs, function.outputs
     # The statement is built in a copy, so that the function stays as it was.
@@ -51,13 +51,13 @@ def holds(boxes: Boxes, function: Function, abc: Path) -> bool:
     return _always_equal(gates, got, wanted, order, narrow, abc)
 
 
-def _is_adder(function: Function) -> bool:
+def _is_adder(function: BoxLogic) -> bool:
     widths = {name: len(bits) for name, bits in (function.inputs | function.outputs).items()}
     wanted = dict.fromkeys(("base", "more", "sum"), len(function.results))
     return {"carry": 1, **widths} == {"carry": 1, **wanted} and "sum" in function.outputs
 
 
-def _lanes(boxes: Boxes, function: Function) -> list[tuple[Bits, Bits]]:
+def _lanes(boxes: Boxes, function: BoxLogic) -> list[tuple[Bits, Bits]]:
     """Each one's input and weight. There are none if the ports are not those of products."""
     inputs, outputs = function.inputs, {"carry": [FALSE], **function.outputs}
     if ({*inputs}, {*outputs}) != ({"inputs", "weights"}, {"dot", "carry"}):

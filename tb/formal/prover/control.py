@@ -33,7 +33,7 @@ class Doubt(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class Transitions:
     """Each is one cycle, from a state and with one choice of the neighbours. Sorted by `source`."""
 
     source: Ints
@@ -45,12 +45,12 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
-class Control:
+class StateGraph:
     part: Part
     flops: Bits
     values: Array  # states x `flops`
     counts: Ints  # states x channels
-    steps: Steps
+    steps: Transitions
     ring: Ring | None
     found_by: Ints  # the step that first reached each state
 
@@ -90,7 +90,7 @@ def data_wires(part: Part, circuit: Circuit) -> list[Bits]:
     return [[bit for wire in each.data for bit in circuit.pins[wire]] for each in part.channels]
 
 
-def explore(part: Part, circuit: Circuit) -> Control:
+def explore(part: Part, circuit: Circuit) -> StateGraph:
     """Raises `Doubt` unless the part keeps the stream rules, given that its sources do."""
     return _Search(part, circuit).run()
 
@@ -116,7 +116,7 @@ class _Search:
         self._found_by: list[Ints] = [np.zeros(1, np.int64)]
         self._taken = 0
 
-    def run(self) -> Control:
+    def run(self) -> StateGraph:
         values, channels = self._after_reset(), len(self._beats)
         # A source offers nothing in the cycle after a reset, so this state has a key of its own.
         self._states.append(
@@ -195,10 +195,10 @@ class _Search:
                 )
         self._taken += len(state)
 
-    def _control(self) -> Control:
+    def _control(self) -> StateGraph:
         values, counts, _ = (np.concatenate(each) for each in zip(*self._states, strict=True))
-        steps = Steps(*(np.concatenate(each) for each in zip(*self._steps, strict=True)))
-        return Control(
+        steps = Transitions(*(np.concatenate(each) for each in zip(*self._steps, strict=True)))
+        return StateGraph(
             self._part,
             self._flops,
             values,
@@ -208,7 +208,7 @@ class _Search:
             np.concatenate(self._found_by),
         )
 
-    def _checked(self, control: Control) -> Control:
+    def _checked(self, control: StateGraph) -> StateGraph:
         """A part that offers nothing rests only for want of input. No offer reads a ready."""
         part, circuit, inputs = self._part, self._circuit, self._inputs
         levels = control.levels(resting := control.resting())

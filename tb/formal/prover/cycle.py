@@ -13,7 +13,7 @@ import numpy as np
 from popcheck.model.datatypes import Array, Ints
 from popcheck.tb.formal.prover.circuit import Box, Circuit, Ram
 from popcheck.tb.formal.prover.gates import TRUE, UNKNOWN, Bits, nodes_of
-from popcheck.tb.formal.prover.terms import LEAST_TERM, Terms, addresses
+from popcheck.tb.formal.prover.terms import LEAST_TERM, TermGraph, addresses
 
 Given = Iterable[tuple[Any, Array]]  # variables, and their labels as variables x cases
 Reads = Mapping[Ram, Callable[[Array], Array]]  # from an address's labels to a word's
@@ -69,7 +69,7 @@ class Cycle:
         self,
         cases: int,
         given: Given,
-        terms: Terms | None = None,
+        terms: TermGraph | None = None,
         rams: Reads | None = None,
     ) -> Callable[[Any], Array]:
         """Gives a function from literals to their labels. Without `terms`, no label is a term."""
@@ -114,7 +114,7 @@ class _Level:
         return found
 
 
-def _through(box: Box, inputs: Array, used: Ints, terms: Terms | None, rams: Reads) -> Array:
+def _through(box: Box, inputs: Array, used: Ints, terms: TermGraph | None, rams: Reads) -> Array:
     """The labels of the outputs that are `used`."""
     source = box.source
     if isinstance(source, np.ndarray):

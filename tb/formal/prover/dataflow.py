@@ -12,11 +12,11 @@ import numpy as np
 from popcheck.model.datatypes import Array, Ints
 from popcheck.tb.formal.prover.circuit import Circuit
 from popcheck.tb.formal.prover.contents import Contents
-from popcheck.tb.formal.prover.control import Control, Doubt, data_wires, handshake
+from popcheck.tb.formal.prover.control import Doubt, StateGraph, data_wires, handshake
 from popcheck.tb.formal.prover.cycle import Cycle, Reads
 from popcheck.tb.formal.prover.gates import UNKNOWN
 from popcheck.tb.formal.prover.parts import RESET, Channel
-from popcheck.tb.formal.prover.terms import LEAST_TERM, ROW, Terms, in_row
+from popcheck.tb.formal.prover.terms import LEAST_TERM, ROW, TermGraph, in_row
 
 _MOST_FORKS = 24  # of the places where paths disagree, those that are kept for a refutation
 
@@ -35,7 +35,7 @@ class Dataflow:
     """`inputs` has a row's literals for each tensor that enters."""
 
     def __init__(
-        self, circuit: Circuit, control: Control, terms: Terms, inputs: dict[str, Array]
+        self, circuit: Circuit, control: StateGraph, terms: TermGraph, inputs: dict[str, Array]
     ) -> None:
         self._circuit, self._control, self._terms, part = circuit, control, terms, control.part
         self._wires, self._theirs = data_wires(part, circuit), handshake(part, circuit)[0]

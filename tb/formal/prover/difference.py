@@ -21,7 +21,7 @@ from popcheck.tb.formal.prover.solvers import (
     simulated,
 )
 from popcheck.tb.formal.prover.statement import Statement
-from popcheck.tb.formal.prover.sums import Sums
+from popcheck.tb.formal.prover.sums import SumReader
 from popcheck.tb.formal.prover.sweeping import never_true
 from popcheck.tb.kinds.base import kind_of
 
@@ -30,7 +30,7 @@ _CONFLICTS = 300_000
 
 
 class Differences:
-    def __init__(self, part: Part, statement: Statement, sums: Sums, abc: Path) -> None:
+    def __init__(self, part: Part, statement: Statement, sums: SumReader, abc: Path) -> None:
         self._part, self._statement, self._sums, self._abc = part, statement, sums, abc
         self._gates, self._rng = statement.gates, np.random.default_rng(0)
 

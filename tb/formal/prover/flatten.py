@@ -11,9 +11,9 @@ from functools import cache, partial
 import numpy as np
 
 from popcheck.tb.formal.prover import cells
-from popcheck.tb.formal.prover.circuit import Box, Circuit, Function, Ram
+from popcheck.tb.formal.prover.circuit import Box, BoxLogic, Circuit, Ram
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, UNKNOWN, Bits, Unprovable, assigned
-from popcheck.tb.formal.prover.modules import Cell, Module, Net, parameters_of, place_of
+from popcheck.tb.formal.prover.modules import Cell, Net, YosysModule, parameters_of, place_of
 from popcheck.tb.formal.prover.words import Words, constant, number, resized
 
 ADDER = "$add"
@@ -30,7 +30,7 @@ _REFUSED = {
 class Scope:
     """One instance of a module."""
 
-    def __init__(self, module: Module, outside: Callable[[str, int], int]) -> None:
+    def __init__(self, module: YosysModule, outside: Callable[[str, int], int]) -> None:
         self.module, self.outside = module, outside  # the literal for a bit of an input port
         self.nets: dict[Net, int] = {}
         self.built: dict[str, Callable[[str, int], int]] = {}  # by cell, for its outputs
@@ -45,7 +45,7 @@ class Flattener:
 
     def __init__(
         self,
-        modules: Mapping[str, Module],
+        modules: Mapping[str, YosysModule],
         boxed: Collection[str] = (),
         adding: Collection[str] = (),
         plain: bool = False,
@@ -154,8 +154,8 @@ class Flattener:
 
         self._later.append(check)
 
-    def _box(self, source: Function | Ram | np.ndarray, inputs: Bits) -> Bits:
-        if isinstance(source, Function):
+    def _box(self, source: BoxLogic | Ram | np.ndarray, inputs: Bits) -> Bits:
+        if isinstance(source, BoxLogic):
             width = len(source.results)
         else:
             width = source.width if isinstance(source, Ram) else source.shape[1]
@@ -261,13 +261,15 @@ class Flattener:
 
 
 @cache
-def _adder(width: int) -> Function:
+def _adder(width: int) -> BoxLogic:
     gates = Words()
     base, more = gates.variables(width), gates.variables(width)
-    return Function(ADDER, gates, {"base": base, "more": more}, {"sum": gates.add(base, more)})
+    return BoxLogic(ADDER, gates, {"base": base, "more": more}, {"sum": gates.add(base, more)})
 
 
-def staged(modules: Mapping[str, Module], module: Module) -> tuple[Function, list[int]] | None:
+def staged(
+    modules: Mapping[str, YosysModule], module: YosysModule
+) -> tuple[BoxLogic, list[int]] | None:
     """A module as a function and then registers, with the bit of `load` that loads each of those.
 
     That is exact if each rank of its own registers loads or holds as one, and reads only the rank
@@ -302,4 +304,4 @@ def staged(modules: Mapping[str, Module], module: Module) -> tuple[Function, lis
     given = assigned(sorted(data), (bit for port in inputs.values() for bit in port))
     copied = iter(kept.copy(gates, results, given))
     outputs = {port: [next(copied) for _ in bits] for port, bits in outputs.items()}
-    return Function(module.name, kept, inputs, outputs), order[::-1]
+    return BoxLogic(module.name, kept, inputs, outputs), order[::-1]

@@ -12,7 +12,7 @@ Net = int | str  # a number, or one of the constants "0", "1", "x" and "z"
 Cell = Mapping[str, Any]
 
 
-class Module:
+class YosysModule:
     def __init__(self, name: str, stored: Mapping[str, Any]) -> None:
         self.name = name.partition("$")[0] or name  # slang adds the instance's path
         self.cells: Mapping[str, Cell] = stored["cells"]
@@ -55,9 +55,9 @@ class Module:
 
 
 @lru_cache(1)
-def read_modules(path: Path) -> dict[str, Module]:
+def read_modules(path: Path) -> dict[str, YosysModule]:
     stored = json.loads(path.read_bytes())["modules"]
-    return {name: Module(name, each) for name, each in stored.items()}
+    return {name: YosysModule(name, each) for name, each in stored.items()}
 
 
 def parameters_of(cell: Cell) -> dict[str, int]:
@@ -66,7 +66,7 @@ def parameters_of(cell: Cell) -> dict[str, int]:
     return {k: int(v, 2) for k, v in numbers if k != "INIT" and v and not v.strip("01")}
 
 
-def place_of(cell: Cell, module: Module) -> str:
+def place_of(cell: Cell, module: YosysModule) -> str:
     """Its file and line."""
     file, _, position = cell["attributes"].get("src", "").partition(":")
     return f"{Path(file).name}:{position.partition('.')[0]}" if file else module.name

@@ -20,7 +20,7 @@ from popcheck.rtl.generate.streams import Stream
 from popcheck.tb.formal.prover.circuit import Circuit
 from popcheck.tb.formal.prover.flatten import Flattener, Scope
 from popcheck.tb.formal.prover.gates import FALSE, UNKNOWN, Unprovable
-from popcheck.tb.formal.prover.modules import Module
+from popcheck.tb.formal.prover.modules import YosysModule
 from popcheck.tb.sim.env import Weights
 
 OUTPUT, LAST_LINK, RESET = "output", "m_axis", "rst_n"
@@ -190,7 +190,7 @@ def _layout(stream: Stream, rows: int, width: int, padding: int) -> Ints:
 
 
 def circuit_of(
-    part: Part, top: Module, flattener: Flattener, links: Collection[str] = ()
+    part: Part, top: YosysModule, flattener: Flattener, links: Collection[str] = ()
 ) -> Circuit:
     """The part's logic, which may not read the wires of any other of `links`.
 

@@ -11,19 +11,19 @@ from popcheck.tb.formal.prover.gates import UNKNOWN, Bits
 from popcheck.tb.formal.prover.parts import RESET
 from popcheck.tb.formal.prover.samples import random_rows, rows_with, wakings
 from popcheck.tb.formal.prover.statement import Statement
-from popcheck.tb.formal.prover.terms import Terms
-from popcheck.tb.formal.prover.trial import Case, Fault, Loose, Trial
+from popcheck.tb.formal.prover.terms import TermGraph
+from popcheck.tb.formal.prover.trial import Attempt, Fault, Loose, RealLogic
 
 _SHARES = (1.0, 0.0, 0.5, 0.9)
 _CASES = 64
 _MOST_UNROLLED = 10**7  # gates times cycles
 
 
-def refute(trial: Trial, doubt: Doubt) -> Fault | None:
+def refute(trial: RealLogic, doubt: Doubt) -> Fault | None:
     return next(filter(None, (trial.run(*each).fault for each in _tries(trial, doubt))), None)
 
 
-def _tries(trial: Trial, doubt: Doubt) -> Iterator[tuple[list[Case], Loose]]:
+def _tries(trial: RealLogic, doubt: Doubt) -> Iterator[tuple[list[Attempt], Loose]]:
     """The doubt's own paths and rows, then random ones, then what wakes logic that lay still."""
     part, rng = trial.part, np.random.default_rng(0)
     paths = [*doubt.paths, np.zeros((0, len(part.channels)), bool)]
@@ -32,19 +32,19 @@ def _tries(trial: Trial, doubt: Doubt) -> Iterator[tuple[list[Case], Loose]]:
     rows = int(min(offered, max(map(len, paths)) // part.cycles + 16)) + len(part.nodes) + 4
     if doubt.rows:
         sent = {name: np.repeat(each, rows, axis=0) for name, each in doubt.rows.items()}
-        yield [Case(sent, path) for path in paths[::-1]], {}
+        yield [Attempt(sent, path) for path in paths[::-1]], {}
     mixes = [(path, share) for share in _SHARES for path in paths]
     mixes *= max(_CASES // len(mixes), 1)
-    yield [Case(random_rows(part.given, rows, rng), *each) for each in mixes], {}
+    yield [Attempt(random_rows(part.given, rows, rng), *each) for each in mixes], {}
     for path in paths[:1] + paths[1:][-1:]:
-        yield from _woken(trial, Case(random_rows(part.given, rows, rng), path), rows, rng)
+        yield from _woken(trial, Attempt(random_rows(part.given, rows, rng), path), rows, rng)
 
 
 def _woken(
-    trial: Trial, usual: Case, rows: int, rng: np.random.Generator
-) -> Iterator[tuple[list[Case], Loose]]:
+    trial: RealLogic, usual: Attempt, rows: int, rng: np.random.Generator
+) -> Iterator[tuple[list[Attempt], Loose]]:
     """Follow one run again, with variables for its data and for all that it drew at random."""
-    part, terms, record = trial.part, Terms(), trial.run([usual])
+    part, terms, record = trial.part, TermGraph(), trial.run([usual])
     statement = Statement(terms.gates, {n: (rows * size, t) for n, (size, t) in part.given.items()})
     codes = {name: each.reshape(rows, -1) for name, each in statement.inputs.items()}
     sent = [
@@ -81,4 +81,4 @@ def _woken(
         each = (
             {name: x[at].reshape(rows, -1) for name, x in drawn.items()} for at in range(_CASES)
         )
-        yield [Case(one, usual.path) for one in each], loose
+        yield [Attempt(one, usual.path) for one in each], loose

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from popcheck.model.datatypes import BIPOLAR
 from popcheck.rtl.generate.syntax import Value
-from popcheck.tb.formal.prover.circuit import Function
+from popcheck.tb.formal.prover.circuit import BoxLogic
 from popcheck.tb.formal.prover.contracts import holds
 from popcheck.tb.formal.prover.flatten import staged
 from popcheck.tb.formal.prover.gates import Unprovable, assigned
@@ -42,12 +42,12 @@ def are_equal(
     return False
 
 
-def _counts(tree: Function, abc: Path) -> bool:
+def _counts(tree: BoxLogic, abc: Path) -> bool:
     outputs = {"dot": tree.outputs["count"], "carry": tree.outputs["carry"]}
-    return holds(_COUNTS, Function(tree.module, tree.gates, tree.inputs, outputs), abc)
+    return holds(_COUNTS, BoxLogic(tree.module, tree.gates, tree.inputs, outputs), abc)
 
 
-def _same_carry(one: Function, other: Function) -> bool:
+def _same_carry(one: BoxLogic, other: BoxLogic) -> bool:
     gates = Words()
     ports = {name: gates.variables(len(bits)) for name, bits in one.inputs.items()}
     carries = (

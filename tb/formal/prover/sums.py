@@ -6,19 +6,23 @@ from typing import Any
 import numpy as np
 
 from popcheck.model.datatypes import DataType, Ints, from_bits
-from popcheck.tb.formal.prover.circuit import Function
+from popcheck.tb.formal.prover.circuit import BoxLogic
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, Bits, assigned
 from popcheck.tb.formal.prover.solvers import plainest
 from popcheck.tb.formal.prover.statement import Boxes, Statement, linear
-from popcheck.tb.formal.prover.terms import Application, Terms
+from popcheck.tb.formal.prover.terms import Application, TermGraph
 from popcheck.tb.formal.prover.words import integer, number, resized
 
 Linear = tuple[Ints, int]  # the factors and the offset of a `Total`
 
 
-class Sums:
+class SumReader:
     def __init__(
-        self, terms: Terms, statement: Statement, boxes: Boxes, holds: Callable[[Function], bool]
+        self,
+        terms: TermGraph,
+        statement: Statement,
+        boxes: Boxes,
+        holds: Callable[[BoxLogic], bool],
     ) -> None:
         self._terms, self._statement, self._boxes, self._holds = terms, statement, boxes, holds
         self._expanded: dict[int, int] = {}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from popcheck.model.datatypes import Array, Ints
-from popcheck.tb.formal.prover.circuit import Box, Function
+from popcheck.tb.formal.prover.circuit import Box, BoxLogic
 from popcheck.tb.formal.prover.gates import FALSE, TRUE, UNKNOWN, Bits, assigned
 from popcheck.tb.formal.prover.words import Words, resized
 
@@ -23,12 +23,12 @@ ROW = 1 << 32
 class Application:
     """Variables that stand for a box's outputs, with these literals at its inputs."""
 
-    function: Function
+    function: BoxLogic
     inputs: Ints
     outputs: Bits
 
 
-class Terms:
+class TermGraph:
     def __init__(self) -> None:
         self.gates = Words()
         self.applications: dict[int, Application] = {}  # by the node of each output

@@ -23,7 +23,7 @@ _LISTENING = 16  # cycles, after the last beat that is due
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Attempt:
     rows: Rows  # all that the sources send
     path: Bools  # the neighbours' first choices, as `Doubt` has them
     # After that, sources offer and sinks are ready in this share of the cycles. At 0, sources
@@ -35,7 +35,7 @@ class Case:
 class Fault:
     check: str  # "value", or the name that `verify` has for it
     text: str
-    case: Case
+    case: Attempt
     row: int  # of the case's, in which it showed
     waves: dict[str, Array]  # by wire, cycles x bits
 
@@ -50,7 +50,7 @@ class Record:
     fault: Fault | None = None
 
 
-class Trial:
+class RealLogic:
     def __init__(self, part: Part, circuit: Circuit) -> None:
         self.part, self.circuit = part, circuit
         self.flops, self.following = list(circuit.flops), list(circuit.flops.values())
@@ -58,13 +58,13 @@ class Trial:
         self.pins = [bit for bits in circuit.pins.values() for bit in bits]
         self.cycle = Cycle(circuit, self.pins + self.following)
 
-    def run(self, cases: Sequence[Case], loose: Loose | None = None) -> Record:
+    def run(self, cases: Sequence[Attempt], loose: Loose | None = None) -> Record:
         """Up to the first fault. All cases send as many rows."""
         return _Playing(self, cases, loose or {}).play()
 
 
 class _Playing:
-    def __init__(self, trial: Trial, cases: Sequence[Case], loose: Loose) -> None:
+    def __init__(self, trial: RealLogic, cases: Sequence[Attempt], loose: Loose) -> None:
         self._trial, self._cases, self._loose, part = trial, cases, loose, trial.part
         self._inputs, self._rng, self._now = len(part.inputs), np.random.default_rng(0), 0
         tensors = part.model({n: np.concatenate([c.rows[n] for c in cases]) for n in part.given})

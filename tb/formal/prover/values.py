@@ -8,8 +8,8 @@ import numpy as np
 
 from popcheck.model.datatypes import to_bits
 from popcheck.rtl.generate.options import Fold
-from popcheck.tb.formal.prover.circuit import Circuit, Function
-from popcheck.tb.formal.prover.control import Control, Doubt
+from popcheck.tb.formal.prover.circuit import BoxLogic, Circuit
+from popcheck.tb.formal.prover.control import Doubt, StateGraph
 from popcheck.tb.formal.prover.dataflow import Dataflow, Offer
 from popcheck.tb.formal.prover.difference import Differences
 from popcheck.tb.formal.prover.gates import UNKNOWN, Bits, Gates, assigned, nodes_of
@@ -17,25 +17,29 @@ from popcheck.tb.formal.prover.parts import FIRST_BIT, Part
 from popcheck.tb.formal.prover.samples import columns, patterns, random_rows
 from popcheck.tb.formal.prover.solvers import MUCH_ROOM, Diagrams, TooHard, simulated
 from popcheck.tb.formal.prover.statement import Boxes, Codes, Statement
-from popcheck.tb.formal.prover.sums import Sums
-from popcheck.tb.formal.prover.terms import Terms
+from popcheck.tb.formal.prover.sums import SumReader
+from popcheck.tb.formal.prover.terms import TermGraph
 from popcheck.tb.kinds.base import kind_of
 
 _SAMPLE = 64
 
 
 def prove_values(
-    circuit: Circuit, control: Control, boxes: Boxes, holds: Callable[[Function], bool], abc: Path
+    circuit: Circuit,
+    control: StateGraph,
+    boxes: Boxes,
+    holds: Callable[[BoxLogic], bool],
+    abc: Path,
 ) -> None:
     """Raises `Doubt` unless every value is proved."""
-    part, terms = control.part, Terms()
+    part, terms = control.part, TermGraph()
     gates, several = terms.gates, len(part.nodes) > 1
     statement = Statement(gates, part.given, with_totals=not several)
     flow = Dataflow(circuit, control, terms, statement.inputs)
     offers, tensors = flow.offers(), stated(part, statement)
     _check_statement(part, statement, tensors[part.result])
     matched = _matched(part, gates, tensors, set(flow.held())) if several else None
-    differences = Differences(part, statement, Sums(terms, statement, boxes, holds), abc)
+    differences = Differences(part, statement, SumReader(terms, statement, boxes, holds), abc)
     for offer, what, got, right in _unlike(offers, tensors[part.result]):
         with suppress(TooHard):
             if matched and matched.of(gates, got) == matched.of(gates, right):

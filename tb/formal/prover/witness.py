@@ -12,7 +12,7 @@ from popcheck.tb.formal.prover.parts import Part
 from popcheck.tb.formal.prover.samples import Rows, rows_with
 from popcheck.tb.formal.prover.solvers import Sat, TooHard
 from popcheck.tb.formal.prover.statement import Statement
-from popcheck.tb.formal.prover.trial import Case, Fault, Trial
+from popcheck.tb.formal.prover.trial import Attempt, Fault, RealLogic
 from popcheck.tb.formal.prover.values import stated
 from popcheck.tb.formal.prover.words import Words
 
@@ -20,13 +20,13 @@ _MOST_PRODUCTS, _CONFLICTS = 300_000, 50_000
 _FRAMES = 8
 
 
-def frames_that_show(trial: Trial, whole: Part, doubt: Doubt, fault: Fault) -> Ints | None:
+def frames_that_show(trial: RealLogic, whole: Part, doubt: Doubt, fault: Fault) -> Ints | None:
     """With them the part fails when nothing stalls, whatever its registers start with."""
     part, (source,) = trial.part, whole.given
     for frames in _candidates(part, whole, doubt, fault):
         tensors = whole.model({source: frames})
         sent = {name: tensors[name].reshape(-1, count) for name, (count, _) in part.given.items()}
-        cases = [Case(sent, np.zeros((0, len(part.channels)), bool))]
+        cases = [Attempt(sent, np.zeros((0, len(part.channels)), bool))]
         starts = ({0: dict.fromkeys(trial.flops, bit)} for bit in (False, True))
         if all(trial.run(cases, start).fault for start in starts):
             return frames

@@ -108,7 +108,7 @@ def test_lut_memory_counts_as_luts_and_an_unknown_cell_is_not_free():
 )
 def test_what_does_not_fit_names_the_resource_and_the_way_out(luts, brams, pins, cause):
     with pytest.raises(DoesNotFit, match=cause):
-        smallest_device(TARGETS["ice40"], Area(luts, 0, brams, 0, {}), pins)
+        smallest_device(TARGETS["ice40"].devices, Area(luts, 0, brams, 0, {}), pins)
 
 
 def test_a_design_that_does_not_fit_fails(tmp_path):
