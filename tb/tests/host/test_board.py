@@ -164,3 +164,10 @@ def test_a_file_of_pins_gives_a_bitstream_only_if_it_is_whole(tmp_path):
 def test_options_that_cannot_work_are_refused(tmp_path, options, reason):
     with pytest.raises(InputError, match=reason):
         popcheck.synth(NETWORK, out=tmp_path, **options)
+
+
+@pytest.mark.nightly
+def test_a_board_whose_block_ram_has_no_model_is_tried_as_rtl(tmp_path):
+    network = Network((random_matvec(RNG, 2, 600, INT4, DataType.of(8), None),))
+    result = popcheck.synth(network, board="ulx3s-12f", out=tmp_path, target_cycles=1200, limit=4)
+    assert result.bitstream and "the board's RTL equals the model" in str(result), result
