@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from popcheck.tb.stimulus import plan
+from popcheck.tb.targets import host
 
 # A shell's `&` and `nohup` ignore these, and so would the children that some tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,3 +23,10 @@ def brief_long_runs(request, monkeypatch):
 @pytest.fixture
 def whole_long_runs():
     """Ask for this to get the runs that users do."""
+
+
+@pytest.fixture(autouse=True)
+def drivers_only_when_slow(request, monkeypatch):
+    """Each `verify` of a folder would compile its driver. The drivers have tests of their own."""
+    if not request.config.getoption("--slow"):
+        monkeypatch.setattr(host, "check_drivers", lambda *_: (None, []))

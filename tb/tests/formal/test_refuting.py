@@ -222,6 +222,7 @@ def test_simulation_misses_it(built, whole_long_runs, name):
     assert popcheck.verify(folder.network, rtl=folder.path).first_failure is None
 
 
+@pytest.mark.slow
 def test_a_refutation_leaves_a_trace_and_a_command_that_shows_it(built, workers, capsys):
     folder = built("tables").edit(*FAULTS["a table layer flips a bit"][2:])
     popcheck.save_network(folder.network, model := folder.path.parent / "network.npz")
